@@ -1,0 +1,19 @@
+"""Settings for the tests and the doctests alike."""
+
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of reference cases and public data, which is not part of the project."""
+    folder = os.environ.get("SAFEGAP_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("SAFEGAP_REFERENCE_DATA is not set")
+    return Path(folder)

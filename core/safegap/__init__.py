@@ -1,0 +1,1 @@
+"""Batched, differentiable, certified control solvers, and measures of where safety fails."""

@@ -1,0 +1,1 @@
+"""Map a JAX function over many tasks, in chunks that stream to disk and resume."""

@@ -1,0 +1,1 @@
+"""Worlds and their reference policies. No training, no files, no plots."""

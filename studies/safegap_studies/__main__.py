@@ -1,0 +1,4 @@
+from safegap_studies.cli import main
+
+if __name__ == "__main__":
+    main()

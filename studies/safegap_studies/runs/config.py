@@ -1,0 +1,58 @@
+"""Frozen configs: checking their fields, and overriding them from a TOML file."""
+
+import dataclasses
+import math
+import typing
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from safegap_studies.errors import InputError
+
+C = TypeVar("C")
+
+
+def require(
+    config: Any, field: str, low: float, high: float = math.inf, *, exclusive: bool = False
+) -> None:
+    """Refuse a field, or any item of a tuple field, that is not finite and in [low, high]."""
+    value = getattr(config, field)
+    for item in value if isinstance(value, tuple) else (value,):
+        inside = low < item < high if exclusive else low <= item <= high
+        if not (inside and math.isfinite(item)):
+            lower, upper = ("above", "below") if exclusive else ("at least", "at most")
+            limits = f"{lower} {low}" + (f" and {upper} {high}" if high < math.inf else "")
+            raise InputError(f"--{field.replace('_', '-')} must be {limits}, not {item}")
+
+
+def with_file(config: C, path: Path) -> C:
+    """Return `config` with the fields that the TOML file at `path` sets."""
+    import tomllib
+
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as TOML: {error}") from None
+    kinds = typing.get_type_hints(type(config))
+    changes = {}
+    for key, value in values.items():
+        field = key.replace("-", "_")
+        if field not in kinds:
+            raise InputError(f"{path}: no field is called {key!r}; choose from {', '.join(kinds)}")
+        changes[field] = _convert(value, kinds[field], f"{path}: {key}")
+    return dataclasses.replace(typing.cast(Any, config), **changes)
+
+
+def _convert(value: Any, kind: Any, where: str) -> Any:
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin is tuple:
+        items = value if isinstance(value, list) else [value]
+        return tuple(_convert(item, options[0], where) for item in items)
+    if origin is Literal:
+        if value not in options:
+            raise InputError(f"{where} must be one of {list(options)}, not {value!r}")
+        return value
+    if type(None) in options:  # TOML has no null, so an optional field that is named has a value
+        return _convert(value, next(o for o in options if o is not type(None)), where)
+    if type(value) is kind or (kind, type(value)) in ((float, int), (Path, str)):
+        return kind(value)
+    raise InputError(f"{where} must be of type {kind.__name__}, not {value!r}")

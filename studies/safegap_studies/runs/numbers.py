@@ -1,0 +1,22 @@
+"""Numbers as people read them."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+
+def number(value: Any) -> str:
+    """Three significant digits, a dash for what is missing, and anything else as text."""
+    if value is None or (isinstance(value, Real) and math.isnan(value)):
+        return "–"
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return str(value)
+    if isinstance(value, Integral) or 100 <= abs(float(value)) < 1e6:
+        return f"{value:,.0f}"
+    return f"{value:.3g}"
+
+
+def with_interval(value: float | None, interval: tuple[float, float] | None) -> str:
+    if interval is None:
+        return number(value)
+    return f"{number(value)} [{number(interval[0])}, {number(interval[1])}]"

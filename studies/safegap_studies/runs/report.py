@@ -1,0 +1,89 @@
+"""The self-contained report page. All text is escaped, so users' text stays text."""
+
+import base64
+import dataclasses
+import functools
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from safegap.sweep._files import write_whole
+from safegap_studies.runs.claims import Claim
+from safegap_studies.runs.folder import FinishedRun
+from safegap_studies.runs.numbers import number, with_interval
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    name: str
+    """The section's anchor, and the stem of its figure's files."""
+    title: str
+    text: Sequence[str]
+    """Paragraphs."""
+    figure: Figure | None = None
+    caption: str = ""
+    table: pd.DataFrame | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Page:
+    title: str
+    lead: str
+    sections: Sequence[Section]
+    source: str = ""
+    method: Sequence[str] = ()
+    differences: Sequence[str] = ()
+    """Where the run differs from its paper."""
+
+
+def write_report(folder: Path, page: Page, claims: Sequence[Claim], record: dict[str, Any]) -> None:
+    """Write `report.html`, and each figure under `figures/` as PNG and PDF."""
+    images = {
+        section.name: _save(section.figure, folder / "figures", section.name)
+        for section in page.sections
+        if section.figure is not None
+    }
+    _render("report", folder / "report.html", page=page, claims=claims, run=record, images=images)
+
+
+def write_scoreboard(path: Path, runs: Sequence[FinishedRun]) -> None:
+    links = [Path(os.path.relpath(run.path / "report.html", path.parent)) for run in runs]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _render("scoreboard", path, runs=[(r, a.as_posix()) for r, a in zip(runs, links, strict=True)])
+
+
+def _save(figure: Figure, folder: Path, name: str) -> str:
+    """Write a figure's files, and return the PNG in base 64."""
+    folder.mkdir(exist_ok=True)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=160)
+    with write_whole(folder / f"{name}.png") as file:
+        file.write(png.getvalue())
+    with write_whole(folder / f"{name}.pdf") as file:
+        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    return base64.b64encode(png.getvalue()).decode()
+
+
+def _render(template: str, path: Path, **context: Any) -> None:
+    html = _templates().get_template(f"{template}.html").render(context)
+    with write_whole(path) as file:
+        file.write(html.encode())
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=number, with_interval=with_interval)
+    return environment

@@ -1,0 +1,53 @@
+"""What a run shows in the terminal: progress on stderr, results on stdout."""
+
+import contextlib
+import time
+from collections.abc import Callable, Generator, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from safegap_studies.runs.claims import Claim
+from safegap_studies.runs.numbers import number, with_interval
+
+_LOG_EVERY_SECONDS = 10
+_COLOURS = {"holds": "green", "fails": "red", "inconclusive": "yellow"}
+
+
+@contextlib.contextmanager
+def progress(description: str, total: int) -> Generator[Callable[[int], None]]:
+    """Yield a function that adds to the count of finished work.
+
+    A terminal gets a bar. A log gets a line now and then.
+    """
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        task, done, logged = bar.add_task(description, total=total), 0, time.monotonic()
+
+        def advance(amount: int) -> None:
+            nonlocal done, logged
+            done += amount
+            bar.update(task, completed=done)
+            if bar.disable and (done >= total or time.monotonic() - logged > _LOG_EVERY_SECONDS):
+                logged = time.monotonic()
+                console.print(f"{description}: {done:,} of {total:,}", markup=False)
+
+        yield advance
+
+
+def print_claims(claims: Sequence[Claim]) -> None:
+    table = Table("Claim", box=box.SIMPLE_HEAD, pad_edge=False, leading=1)
+    for heading in ("Published", "Measured [95%]", "Verdict"):
+        table.add_column(Text(heading), no_wrap=True)
+    for claim in claims:
+        table.add_row(
+            Text(claim.statement),
+            number(claim.published),
+            Text(with_interval(claim.measured, claim.interval)),
+            Text(claim.verdict, style=_COLOURS[claim.verdict]),
+        )
+    Console().print(table)
