@@ -9,6 +9,7 @@ from types import ModuleType
 
 STUDIES = {
     "lipschitz": "How much faster does the safe gain change with the task than the unsafe one?",
+    "best-of-n": "When does picking the best of N filtered samples return an unsafe one?",
 }
 
 
