@@ -17,16 +17,25 @@ class FolderError(ValueError):
 
 
 @contextlib.contextmanager
-def write_whole(path: Path) -> Generator[BinaryIO]:
-    """Open `path` so that it ends up with everything written or keeps what it had."""
+def write_whole(path: Path, tag: str = "") -> Generator[BinaryIO]:
+    """Open `path` so that it ends up with everything written or keeps what it had.
+
+    Writers that might meet at one path each need their own `tag`.
+    """
     # The leading dot keeps Parquet readers from picking up what a killed writer leaves.
-    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{path.name}{tag}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno is None or error.filename is not None:
+            raise
+        raise OSError(
+            error.errno, error.strerror, str(path)
+        ) from None  # a failed write has no name
     finally:
         partial.unlink(missing_ok=True)
 
