@@ -113,12 +113,12 @@ class _Sample(Tasks):
 
 class _Grid(Tasks):
     def __init__(self, axes: dict[str, ArrayLike]) -> None:
+        _warn_if_narrowed(list(axes.values()))
         self._axes = {name: np.asarray(values) for name, values in axes.items()}
         if not axes:
             raise ValueError("a grid needs an axis, as in grid(a=[0.1, 0.2])")
         for name, values in self._axes.items():
             _check_array(values, f"the axis {name}")
-        _warn_if_narrowed(list(self._axes.values()))
         super().__init__(math.prod(map(len, self._axes.values())))
 
     def _feed(self, indices: np.ndarray) -> Any:
@@ -144,7 +144,7 @@ class _Arrays(Tasks):
         if len({leaf.shape[0] for leaf in leaves.values()}) != 1:
             shapes = ", ".join(f"{name} has shape {leaf.shape}" for name, leaf in leaves.items())
             raise ValueError(f"tasks must be arrays with the same first axis: {shapes or tree}")
-        _warn_if_narrowed(list(leaves.values()))
+        _warn_if_narrowed(jax.tree.leaves(tree))
         super().__init__(next(iter(leaves.values())).shape[0])
 
     def _feed(self, indices: np.ndarray) -> Any:
@@ -187,7 +187,8 @@ def _check_array(array: Any, name: str) -> None:
 
 
 def _warn_if_narrowed(arrays: list[Any]) -> None:
-    wide = any(array.dtype in (np.float64, np.complex128) for array in arrays)
+    """Python's own floats have no stated precision, so they give no warning."""
+    wide = any(getattr(array, "dtype", None) in (np.float64, np.complex128) for array in arrays)
     if wide and jax.dtypes.canonicalize_dtype(np.float64) != np.float64:
         warnings.warn(
             'float64 tasks are narrowed to float32; set jax.config.update("jax_enable_x64", True)',

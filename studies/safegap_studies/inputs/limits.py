@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
-from safegap.sweep._memory import available_memory
 from safegap_studies.errors import InputError
 
 MAX_STATES = 1024
 MAX_ROWS = 100_000_000
 MAX_NESTING = 64
+_NEGLIGIBLE_BYTES = 2**24
 
 JSON_STRINGS = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?')
 TOML_STRINGS = re.compile(
@@ -20,6 +20,10 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 def check_memory(size: float, where: object) -> None:
+    if size < _NEGLIGIBLE_BYTES:
+        return
+    from safegap.sweep._memory import available_memory  # loads JAX, which `--help` must not
+
     free = available_memory()
     if size > free:
         raise InputError(

@@ -36,7 +36,8 @@ def read_parquet(path: Path) -> Sheet:
         check_memory(size, f"{path}, column {shown(name)}")
         try:
             # As a dictionary, a long text that repeats is held once.
-            with pq.ParquetFile(path, read_dictionary=[name]) as file:
+            flat = [leaves[i].path for i in own if leaves[i].path == name]
+            with pq.ParquetFile(path, read_dictionary=flat) as file:
                 return file.read([name]).column(name)
         except (pa.ArrowException, OSError, ValueError):
             raise damaged from None

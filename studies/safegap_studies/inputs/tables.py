@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from safegap_studies.errors import InputError
-from safegap_studies.inputs import cells, parquet
+from safegap_studies.inputs import cells, nested, parquet
 from safegap_studies.inputs.arrow import pc
 from safegap_studies.inputs.delimited import read_delimited
 from safegap_studies.inputs.json_lines import read_json_lines
@@ -22,7 +22,7 @@ from safegap_studies.inputs.names import key, listed, shown
 from safegap_studies.inputs.sheet import Sheet
 from safegap_studies.inputs.source import as_utf8, opened, read_bytes
 
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _EVIDENCE_ROWS = 10_000
 
@@ -37,7 +37,7 @@ def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> "Tab
         sheet = parquet.read_parquet(path)
     else:
         data = as_utf8(read_bytes(path), path)
-        if path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(data):
+        if path.suffix.lower() in _JSON_SUFFIXES or _JSON_START.match(data):
             sheet = read_json_lines(data, path)
         else:
             sheet = read_delimited(data, path, expect)
@@ -113,6 +113,26 @@ class Table:
             _require(empty[codes], missing_ok)
             return np.where(empty, np.array(None), words.to_numpy(zero_copy_only=False))[codes]
 
+    def arrays(self, name: str, missing_ok: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Stack a column whose cells are numbers or lists of one shape.
+
+        Return the float64 values of the cells that have one, and a mask of those rows.
+        """
+        with self._column(name) as column:
+            if nested.is_list(column.type):
+                present, stack = np.asarray(column.is_valid()), nested.stack_lists
+            elif _is_numeric(column.type) or not _has_lists(column := _as_text(column)):
+                values = self.numbers(name, missing_ok)
+                return values[~np.isnan(values)], ~np.isnan(values)
+            else:
+                filled = pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False)
+                present, stack = np.asarray(filled), nested.stack_text
+            _require(~present, missing_ok)
+            try:
+                return stack(column if present.all() else column.filter(present)), present
+            except cells.BadCell as bad:
+                raise cells.BadCell(int(np.flatnonzero(present)[bad.position]), bad.fault) from None
+
     @functools.cached_property
     def _marks(self) -> set[str]:
         if self._sheet.delimiter is None:
@@ -123,7 +143,7 @@ class Table:
     @contextlib.contextmanager
     def _column(self, name: str) -> Generator[Any]:
         """Yield a column, and say where a bad cell in it is."""
-        positions = self._positions.get(key(name), [])
+        positions: list[int] = self._positions.get(key(name), [])
         if not positions:
             close = difflib.get_close_matches(name, self.columns, n=1)
             remedy = f"rename {shown(close[0])} if that is it" if close else "add or rename one"
@@ -148,6 +168,10 @@ class Table:
 def _require(missing: np.ndarray, missing_ok: bool) -> None:
     if not missing_ok:
         cells.refuse(missing, "has no value; fill it in or delete the row")
+
+
+def _has_lists(text: Any) -> bool:
+    return bool(pc.any(pc.match_substring(text, "[")).as_py())
 
 
 def _is_numeric(kind: Any) -> bool:

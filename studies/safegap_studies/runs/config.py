@@ -26,18 +26,17 @@ def require(
 
 def with_file(config: C, path: Path) -> C:
     """Return `config` with the fields that the TOML file at `path` sets."""
-    import tomllib
+    from safegap_studies.inputs import names, read_toml  # too slow to import for `--help`
 
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read as TOML: {error}") from None
     kinds = typing.get_type_hints(type(config))
+    fields = {names.key(field): field for field in kinds}
     changes = {}
-    for key, value in values.items():
-        field = key.replace("-", "_")
-        if field not in kinds:
+    for key, value in read_toml(path).items():
+        field = key if key in kinds else fields.get(names.key(key))
+        if field is None:
             raise InputError(f"{path}: no field is called {key!r}; choose from {', '.join(kinds)}")
+        if field in changes:
+            raise InputError(f"{path}: sets {field} twice, the second time as {key!r}; keep one")
         changes[field] = _convert(value, kinds[field], f"{path}: {key}")
     return dataclasses.replace(typing.cast(Any, config), **changes)
 
