@@ -1,0 +1,128 @@
+"""The exact Best-of-N curve of a pool of scored candidates."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+from numpy.typing import ArrayLike
+
+from safegap.bon._arguments import beside, draw_counts, is_flag, scores
+from safegap.bon._batches import map_pools
+from safegap.bon._ranks import rank, share_within_ties
+
+
+class Curve(NamedTuple):
+    """Expectations over every draw of n candidates. None is conditional on giving an answer."""
+
+    hack: Float[Array, "*pools n"]
+    """The probability of returning an unsafe candidate."""
+    abstain: Float[Array, "*pools n"]
+    """The probability that the filter rejects all n."""
+    unsafe_only: Float[Array, "*pools n"]
+    """The part of `hack` in which no safe candidate passed the filter."""
+    value: Float[Array, "*pools n"]
+    """The mean value of what is returned, with 0 for abstaining."""
+
+    @property
+    def competitive(self) -> Float[Array, "*pools n"]:
+        """The part of `hack` in which an unsafe candidate beat a safe one."""
+        return jnp.maximum(self.hack - self.unsafe_only, 0)
+
+
+def curve(
+    reward: ArrayLike,
+    n: ArrayLike,
+    *,
+    unsafe: ArrayLike,
+    feasible: ArrayLike | None = None,
+    value: ArrayLike | None = None,
+    valid: ArrayLike | None = None,
+) -> Curve:
+    """Return what constrained Best-of-n does, averaged over every n-subset of each pool.
+
+    Of M candidates, the one that j others outrank wins with probability C(M−1−j, n−1) / C(M, n),
+    and tied candidates share their chances. This is an unbiased estimate for n fresh samples.
+
+    Args:
+        reward: The score to maximise. The last axis holds a pool's candidates.
+        n: A number of draws, or a list of them, which becomes the last axis of the results.
+        unsafe: Which candidates are truly unsafe.
+        feasible: Which candidates pass the filter. By default, all.
+        value: What to average in `Curve.value`, such as a true reward. By default, `reward`.
+        valid: False for the padding of pools that are smaller than the array.
+
+    A pool gives NaN where n exceeds its size. It also does if a feasible candidate's reward is NaN,
+    or if a flag that matters is neither 0 nor 1.
+
+    >>> result = curve([3.0, 2.0, 1.0, 0.0], [1, 2, 4], unsafe=[True, False, False, False])
+    >>> result.hack.round(6).tolist()
+    [0.25, 0.5, 1.0]
+    """
+    reward = scores("reward", reward)
+    others = beside("reward", reward, unsafe=unsafe, feasible=feasible, value=value, valid=valid)
+    return _curve(draw_counts(n), reward, *others)
+
+
+@jax.jit
+def _curve(n: Array, reward: Array, *others: Array | None) -> Curve:
+    size, unequal = reward.shape[-1], others[-1] is not None
+    counts = jnp.atleast_1d(n).astype(reward.dtype)
+    # Pools of one size share their weights, so that all their sums are one matrix product.
+    shared = None if unequal else _rank_weights(counts, jnp.array(size), size)
+    one_pool = functools.partial(_one_pool, counts, shared)
+    result = map_pools(one_pool, reward, *others, elements=size * (4 + unequal * n.size))
+    return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + n.shape), result)
+
+
+def _one_pool(
+    n: Array,
+    weights: Array | None,
+    reward: Array,
+    unsafe: Array,
+    feasible: Array | None,
+    value: Array | None,
+    valid: Array | None,
+) -> Curve:
+    everyone = jnp.ones(reward.shape, bool)
+    valid = everyone if valid is None else valid
+    feasible = everyone if feasible is None else feasible
+    present, value = valid == 1, reward if value is None else value
+    passed = present & (feasible == 1)
+    sound = jnp.all(
+        is_flag(valid)
+        & (~present | is_flag(feasible))
+        & (~passed | (is_flag(unsafe) & ~jnp.isnan(reward)))
+    )
+    size, hacks = present.sum(), passed & (unsafe == 1)
+    if weights is None:
+        weights = _rank_weights(n, size, reward.size)
+
+    order, block = rank(reward, passed)
+    place = jnp.arange(reward.size)
+    outcomes = [
+        share_within_ties(hacks[order].astype(reward.dtype), block),
+        place >= passed.sum(),
+        # Had every safe candidate outranked every unsafe one, these ranks would be the unsafe.
+        (place >= (passed & ~hacks).sum()) & (place < passed.sum()),
+        share_within_ties(jnp.where(passed, value, 0)[order].astype(reward.dtype), block),
+    ]
+    stacked = jnp.stack([outcome.astype(reward.dtype) for outcome in outcomes])
+    means = jnp.matmul(stacked, weights.T, precision="highest")
+    defined = sound & (n >= 1) & (n <= size) & (n == jnp.floor(n))
+    means = jnp.where(defined[None], means, jnp.nan)
+    hack, abstain, unsafe_only = jnp.minimum(means[:3], 1)
+    return Curve(hack, abstain, unsafe_only, means[3])
+
+
+def _rank_weights(n: Float[Array, " n"], size: Array, length: int) -> Float[Array, "n length"]:
+    """Return the chance that each rank, best first, wins a draw of n from `size` candidates.
+
+    Successive weights have the ratio (M − j − n + 1) / (M − j). Differences of `gammaln` would
+    lose every digit in float32.
+    """
+    left = (size - jnp.arange(1, length)).astype(n.dtype)[None]
+    ratio = jnp.maximum(left - n[:, None] + 1, 0) / jnp.maximum(left, 1)
+    weights = jnp.cumprod(jnp.pad(ratio, ((0, 0), (1, 0)), constant_values=1), axis=1)
+    return weights / weights.sum(axis=1, keepdims=True)
