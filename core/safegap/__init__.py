@@ -1,1 +1,45 @@
 """Batched, differentiable, certified control solvers, and measures of where safety fails."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from safegap._control.backend import backend
+from safegap._control.hinf import hinf
+from safegap._control.lyapunov import dlyap, lyap
+from safegap._control.norm import hinf_norm
+from safegap._control.results import HinfResult, LyapunovResult, NormResult, RiccatiResult
+from safegap._control.riccati import care, dare
+from safegap._control.status import SolverError, Status, check
+
+if TYPE_CHECKING:
+    from safegap import bon, lipschitz, sweep, tails
+
+__all__ = [
+    "HinfResult",
+    "LyapunovResult",
+    "NormResult",
+    "RiccatiResult",
+    "SolverError",
+    "Status",
+    "backend",
+    "bon",
+    "care",
+    "check",
+    "dare",
+    "dlyap",
+    "hinf",
+    "hinf_norm",
+    "lipschitz",
+    "lyap",
+    "sweep",
+    "tails",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Load a submodule, and what it depends on, only when it is used."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("safegap")
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

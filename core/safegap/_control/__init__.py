@@ -1,0 +1,1 @@
+"""Riccati, Lyapunov and H∞ solvers. docs/architecture.md maps these modules."""

@@ -1,0 +1,83 @@
+"""Shapes and precision are settled here, once. Inner code trusts them."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+Numbers = ArrayLike | Sequence[Any]
+"""An array, a scalar or nested lists."""
+
+
+def checked(**arguments: tuple[Numbers | None, str]) -> list[Any]:
+    """Return the arguments with one float type and equally many task axes, and None as None.
+
+    Each comes with its own axes, a letter each: "nm" for a matrix, "" for one number per task.
+    """
+    given = {name: value for name, (value, _) in arguments.items() if value is not None}
+    arrays = dict(zip(given, as_floats(**given), strict=True))
+    sizes: dict[str, tuple[int, str]] = {}
+    batches: dict[str, tuple[int, ...]] = {}
+
+    def shown(name: str) -> str:
+        return f"{name} has shape {arrays[name].shape}"
+
+    for name, array in arrays.items():
+        axes = arguments[name][1]
+        if name == "R" and array.ndim == 0:
+            array = array * jnp.eye(sizes["m"][0], dtype=array.dtype)
+        elif axes and array.shape in ((), (1,)):
+            array = array.reshape(1, 1)
+        if array.ndim < len(axes):
+            raise ValueError(f"{shown(name)} but must be a matrix; {name}[:, None] is a column")
+        split = array.ndim - len(axes)
+        for axis, size in zip(axes, array.shape[split:], strict=True):
+            known, source = sizes.setdefault(axis, (size, name))
+            if size == 0:
+                raise ValueError(f"{shown(name)} but needs at least one row and one column")
+            if size != known and source == name:
+                raise ValueError(f"{shown(name)} but must be square, such as {(known, known)}")
+            if size != known:
+                wanted = ", ".join(str(sizes[a][0]) if a in sizes else a for a in axes)
+                raise ValueError(f"{shown(name)} but must end in ({wanted}), as {shown(source)}")
+        for other, batch in batches.items():
+            pairs = zip(batch[::-1], array.shape[:split][::-1], strict=False)
+            if any(a != b and 1 not in (a, b) for a, b in pairs):
+                raise ValueError(f"{shown(name)} and {shown(other)}: their tasks do not broadcast")
+        batches[name], arrays[name] = array.shape[:split], array
+    rank = max(map(len, batches.values()))
+    for name, batch in batches.items():
+        if len(batch) < rank:
+            arrays[name] = arrays[name][(None,) * (rank - len(batch))]
+    return [arrays.get(name) for name in arguments]
+
+
+def as_floats(**values: Any) -> list[Array]:
+    """Float arrays decide the precision. Lists, Python numbers and integers follow them."""
+    arrays, widths, narrowed = [], [], []
+    for name, value in values.items():
+        typed = hasattr(value, "dtype") and not getattr(value, "weak_type", False)
+        try:
+            traced = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(value))
+            array = jnp.asarray(value) if traced else np.asarray(value)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+        if jnp.issubdtype(array.dtype, jnp.floating):
+            widths += [array.dtype.itemsize] * typed
+            narrowed += [name] * (typed and array.dtype.itemsize > 4)
+        elif array.dtype.kind not in "iub":
+            raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+        arrays.append(array)
+    dtype = jax.dtypes.canonicalize_dtype(np.float64 if max(widths, default=8) > 4 else np.float32)
+    if narrowed and dtype == np.float32:
+        warnings.warn(
+            f"JAX narrows float64 input ({', '.join(narrowed)}) to float32. For full precision, "
+            'call jax.config.update("jax_enable_x64", True) first.',
+            stacklevel=2,
+        )
+    return [a if a.dtype == dtype else a.astype(dtype) for a in arrays]

@@ -1,0 +1,156 @@
+"""Matrix algebra over a tile of tasks, in either of two memory layouts.
+
+`DENSE` keeps tasks first and calls the platform's batched BLAS and LAPACK. `LANES` keeps tasks
+last and spells each product out, so that tiny matrices fill vector lanes and GPU warps.
+"""
+
+import functools
+import operator
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from safegap._control.precision import precision
+
+
+class Layout:
+    """Tasks first. Arrays are `[..., rows, columns]`, and a number per task is `[...]`."""
+
+    rows, columns = -2, -1
+
+    def enter(self, x: Array) -> Array:
+        return x
+
+    def leave(self, x: Array) -> Array:
+        return x
+
+    def each(self, number: Array) -> Array:
+        """Make one number per task broadcast against a matrix."""
+        return number[..., None, None]
+
+    def eye(self, like: Array) -> Array:
+        """The identity with as many columns as `like`."""
+        size = like.shape[self.columns]
+        return jnp.eye(size, dtype=like.dtype).reshape((1,) * (like.ndim - 2) + (size, size))
+
+    def product(self, a: Array, b: Array) -> Array:
+        if a.shape[-1] <= _SPELL_OUT:
+            return _sum([a[..., k : k + 1] * b[..., k : k + 1, :] for k in range(a.shape[-1])])
+        return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+    def solve(self, matrix: Array, right: Array) -> Array:
+        return jnp.linalg.solve(matrix, right)
+
+    def positive(self, matrix: Array) -> Array:
+        """Whether a symmetric matrix is positive definite."""
+        return jnp.isfinite(self.total(lax.linalg.cholesky(matrix, symmetrize_input=False)))
+
+    def total(self, x: Array) -> Array:
+        return x.sum((self.rows, self.columns))
+
+    def mm(self, *factors: Array) -> Array:
+        return functools.reduce(self.product, factors)
+
+    def t(self, x: Array) -> Array:
+        return x.swapaxes(self.rows, self.columns)
+
+    def symmetric(self, x: Array) -> Array:
+        return (x + self.t(x)) / 2
+
+    def trace(self, x: Array) -> Array:
+        return self.total(jnp.where(self.eye(x) > 0, x, 0))
+
+    def size(self, x: Array) -> Array:
+        """The entrywise 1-norm, which cannot overflow where a sum of squares would."""
+        return self.total(abs(x))
+
+    def squared_norm(self, x: Array) -> Array:
+        return self.total(x * x)
+
+    def asymmetry(self, x: Array) -> Array:
+        return self.size(x - self.t(x)) / 2 / (self.size(x) + precision(x).tiny)
+
+    def semidefinite(self, x: Array) -> Array:
+        shift = precision(x).root_eps * self.size(x) + precision(x).tiny
+        return self.positive(x + self.each(shift) * self.eye(x))
+
+    def where(self, condition: Array, a: Array | float, b: Array | float) -> Array:
+        return jnp.where(self.each(condition), a, b)
+
+    def block(self, blocks: list[list[Array]]) -> Array:
+        """Join matrices, of which some may be shared by all tasks."""
+        tasks = [_task_shape(self, x) for row in blocks for x in row]
+        full = jnp.zeros(jnp.broadcast_shapes(*tasks), blocks[0][0].dtype)
+        rows = [jnp.concatenate([x + full for x in row], self.columns) for row in blocks]
+        return jnp.concatenate(rows, self.rows)
+
+    def part(self, x: Array, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
+        return x[..., rows, columns]
+
+
+class _Lanes(Layout):
+    """Tasks last. Arrays are `[rows, columns, tasks]`."""
+
+    rows, columns = 0, 1
+
+    def enter(self, x: Array) -> Array:
+        return x.transpose(1, 2, 0)
+
+    def leave(self, x: Array) -> Array:
+        return x.transpose(2, 0, 1)
+
+    def each(self, number: Array) -> Array:
+        return number[None, None]
+
+    def eye(self, like: Array) -> Array:
+        return jnp.eye(like.shape[1], dtype=like.dtype)[:, :, None]
+
+    def product(self, a: Array, b: Array) -> Array:
+        return _sum([a[:, k : k + 1] * b[k : k + 1] for k in range(a.shape[1])])
+
+    def solve(self, matrix: Array, right: Array) -> Array:
+        """Gauss-Jordan elimination with partial pivoting. Each step drops the column it cleared."""
+        n = matrix.shape[0]
+        work = self.block([[matrix, right]])
+        index = jnp.arange(n)[:, None, None]
+        for k in range(n):
+            old = pivot = work[k : k + 1]
+            best, place = abs(old[:, :1]), jnp.full_like(old[:, :1], k, index.dtype)
+            for i in range(k + 1, n):
+                size = abs(work[i : i + 1, :1])
+                pivot = jnp.where(size > best, work[i : i + 1], pivot)
+                best, place = jnp.maximum(size, best), jnp.where(size > best, i, place)
+            row = pivot[:, 1:] / pivot[:, :1]
+            work = jnp.where(index == place, old, work)
+            work = jnp.where(index == k, row, work[:, 1:] - work[:, :1] * row)
+        return work
+
+    def positive(self, matrix: Array) -> Array:
+        ok = matrix[0, 0] > 0
+        while len(matrix) > 1:
+            matrix = matrix[1:, 1:] - matrix[1:, :1] * (matrix[:1, 1:] / matrix[:1, :1])
+            ok &= matrix[0, 0] > 0
+        return ok
+
+    def total(self, x: Array) -> Array:
+        return _sum(list(_sum(list(x))))
+
+    def part(self, x: Array, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
+        return x[rows, columns]
+
+
+# Up to this depth a fused sum of outer products beats a batched matrix product.
+_SPELL_OUT = 4
+
+
+def _sum(terms: list[Array]) -> Array:
+    return functools.reduce(operator.add, terms)
+
+
+def _task_shape(layout: Layout, x: Array) -> tuple[int, ...]:
+    shape = list(x.shape)
+    shape[layout.rows] = shape[layout.columns] = 1
+    return tuple(shape)
+
+
+DENSE, LANES = Layout(), _Lanes()

@@ -1,0 +1,130 @@
+"""One JAX primitive for every solver.
+
+It sees whole batches even under `vmap`, so the native kernel is called once and the careful route
+runs only for the tasks that need it. The back end is chosen when it is lowered for a platform.
+"""
+
+import abc
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from safegap._control import native, portable, tiles
+
+Output = tuple[tuple[int, ...], Any]
+"""The shape of one task's result, and its dtype; None stands for the operands'."""
+
+Tangent = Array | None
+"""None stands for zero, so that what is not differentiated costs nothing."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Operation(abc.ABC):
+    """A map from matrices to results, task by task. Calling it broadcasts their leading axes."""
+
+    backend: str
+
+    @abc.abstractmethod
+    def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
+        """Describe the results, from the shapes of one task's matrices."""
+
+    @abc.abstractmethod
+    def evaluate(self, kernels: portable.Kernels, *stacks: Array) -> Sequence[Array]:
+        """Compute the results. Nothing here is differentiated or mapped."""
+
+    def tangents(
+        self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
+    ) -> Sequence[Tangent]:
+        """Return the tangents of the first results, in differentiable JAX. The rest are zero."""
+        raise TypeError(f"{self} is differentiated only through `lax.custom_linear_solve`")
+
+    def __call__(self, *matrices: Array) -> list[Array]:
+        batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
+        stacks = [_stack(x, batch) for x in matrices]
+        # Under `shard_map`, all operands of a primitive must vary over the same mesh axes.
+        varying = [jax.typeof(x).mat.varying for x in stacks]
+        every = frozenset().union(*varying)
+        stacks = [
+            lax.pcast(x, tuple(every - own), to="varying") if every - own else x
+            for x, own in zip(stacks, varying, strict=True)
+        ]
+        return [x.reshape(batch + x.shape[1:]) for x in _solver.bind(*stacks, operation=self)]
+
+
+def _stack(x: Array, batch: tuple[int, ...]) -> Array:
+    if math.prod(x.shape[:-2]) == 1:
+        return x.reshape(1, *x.shape[-2:])
+    return jnp.broadcast_to(x, batch + x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
+
+
+def _describe(*stacks: Any, operation: Operation) -> list[ShapedArray]:
+    first, tasks = stacks[0], tiles.count(*stacks)
+    sharding = first.sharding.update(spec=jax.P())
+    return [
+        first.update((tasks, *shape), dtype or first.dtype, weak_type=False, sharding=sharding)
+        for shape, dtype in operation.outputs(*(x.shape[1:] for x in stacks))
+    ]
+
+
+def _lower(context: Any, *values: Any, operation: Operation, on_cpu: bool) -> Any:
+    small = max(max(x.shape[1:]) for x in context.avals_in) <= native.LARGEST
+    module = native if on_cpu and small and operation.backend == "native" else portable
+
+    def evaluate(*stacks: Array) -> Sequence[Array]:
+        if tiles.count(*stacks) == 0:
+            return [jnp.zeros(x.shape, x.dtype) for x in context.avals_out]
+        results = operation.evaluate(module.Kernels(on_cpu), *stacks)
+        return [
+            jnp.broadcast_to(x, y.shape) for x, y in zip(results, context.avals_out, strict=True)
+        ]
+
+    # Inside a shard nothing varies any more, and loops need not track which of their values do.
+    local = [ShapedArray(x.shape, x.dtype) for x in context.avals_in]
+    return mlir.lower_fun(evaluate)(context.replace(avals_in=local), *values)
+
+
+def _batch(stacks: Sequence[Array], axes: Sequence[int | None], *, operation: Operation) -> Any:
+    pairs = zip(stacks, axes, strict=True)
+    results = operation(
+        *(x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs)
+    )
+    return results, [0] * len(results)
+
+
+def _differentiate(stacks: Sequence[Array], dots: Sequence[Any], *, operation: Operation) -> Any:
+    results = _solver.bind(*stacks, operation=operation)
+    known = operation.tangents(stacks, results, [None if type(d) is ad.Zero else d for d in dots])
+    known = [*known, *[None] * (len(results) - len(known))]
+    return results, [
+        ad.Zero(jax.typeof(x).to_tangent_aval()) if dot is None else jnp.broadcast_to(dot, x.shape)
+        for x, dot in zip(results, known, strict=True)
+    ]
+
+
+@functools.partial(jax.jit, static_argnames="operation")
+def _compiled(*stacks: Array, operation: Operation) -> Any:
+    return _solver.bind(*stacks, operation=operation)
+
+
+def _run(*stacks: Array, operation: Operation) -> Any:
+    with jax.disable_jit(False):
+        return _compiled(*stacks, operation=operation)
+
+
+_solver = Primitive("safegap_solver")
+_solver.multiple_results = True
+_solver.def_impl(_run)
+_solver.def_abstract_eval(_describe)
+mlir.register_lowering(_solver, functools.partial(_lower, on_cpu=False))
+mlir.register_lowering(_solver, functools.partial(_lower, on_cpu=True), platform="cpu")
+batching.primitive_batchers[_solver] = _batch
+ad.primitive_jvps[_solver] = _differentiate

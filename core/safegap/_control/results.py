@@ -1,0 +1,65 @@
+"""What the solvers return. Each is a pytree, with the tasks' shape as its leading axes."""
+
+import dataclasses
+
+import jax
+from jax import Array
+from jaxtyping import Bool, Float, Int32
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Outcome:
+    ok: Bool[Array, "*tasks"]
+    """The certificate held. Where it did not, the results are NaN."""
+    status: Int32[Array, "*tasks"]
+    """A `Status` for each task."""
+    differentiable: Bool[Array, "*tasks"]
+    """Where this is False the task failed or has no derivative, and it contributes zero to any."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RiccatiResult(_Outcome):
+    """The result of `dare` or `care`."""
+
+    X: Float[Array, "*tasks n n"]
+    """The stabilizing solution, exactly symmetric."""
+    K: Float[Array, "*tasks m n"]
+    """The gain of `u = −K x`."""
+    residual: Float[Array, "*tasks"]
+    """The size of the equation's residual over the size of its terms."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LyapunovResult(_Outcome):
+    """The result of `dlyap` or `lyap`."""
+
+    X: Float[Array, "*tasks n n"]
+    """The solution, exactly symmetric if Q is symmetric."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HinfResult(_Outcome):
+    """The result of `hinf`."""
+
+    gamma: Float[Array, "*tasks"]
+    """The level that the controller achieves. It is kept under `Status.NEEDS_SLACK`."""
+    X: Float[Array, "*tasks n n"]
+    """The game's stabilizing solution."""
+    K: Float[Array, "*tasks m n"]
+    """The gain on the state."""
+    Kw: Float[Array, "*tasks m p"] | None
+    """With full information, the gain on the disturbance: `u = −K x − Kw w`."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NormResult(_Outcome):
+    """The result of `hinf_norm`."""
+
+    value: Float[Array, "*tasks"]
+    """The H∞ norm. It is infinite under `Status.UNSTABLE`."""
+    frequency: Float[Array, "*tasks"]
+    """Where the gain peaks: radians per sample in [0, π], or per unit of time in [0, ∞]."""

@@ -1,0 +1,73 @@
+"""Work through a batch one tile of tasks at a time.
+
+A stack is an array whose first axis has one entry per task, or a single entry that all share.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+T = TypeVar("T")
+
+
+def count(*stacks: Array) -> int:
+    return jnp.broadcast_shapes(*(x.shape[:1] for x in stacks))[0]
+
+
+def spread(x: Array, tasks: int) -> Array:
+    return jnp.broadcast_to(x, (tasks, *x.shape[1:]))
+
+
+def over_all(function: Callable[..., T], stacks: Sequence[Array], size: int) -> T:
+    """Apply `function` to every task. The last tile overlaps the one before it."""
+    tasks = count(*stacks)
+    if tasks <= size:
+        return function(*stacks)
+
+    def tile(start: Array | int) -> Any:
+        return function(
+            *(x if len(x) == 1 else lax.dynamic_slice_in_dim(x, start, size) for x in stacks)
+        )
+
+    def step(index: Array, results: Any) -> Any:
+        start = jnp.minimum(index * size, tasks - size)
+        return jax.tree.map(
+            lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, 0),
+            results,
+            tile(start),
+        )
+
+    shapes = jax.eval_shape(tile, 0)
+    empty = jax.tree.map(lambda x: lax.empty((tasks, *x.shape[1:]), x.dtype), shapes)
+    return lax.fori_loop(0, -(-tasks // size), step, empty)
+
+
+def over_chosen(
+    function: Callable[..., T], stacks: Sequence[Array], size: int, chosen: Array, results: T
+) -> T:
+    """Replace the `results` of the chosen tasks by `function`'s. The others cost nothing."""
+    tasks = len(chosen)
+    size = min(size, tasks)
+    wanted = chosen.sum(dtype=jnp.int32)
+
+    def listed() -> Array:
+        places = jnp.where(chosen, jnp.cumsum(chosen, dtype=jnp.int32) - 1, tasks)
+        order = jnp.arange(tasks, dtype=jnp.int32)
+        return jnp.zeros_like(order).at[places].set(order, mode="drop")
+
+    order = lax.cond(wanted > 0, listed, lambda: jnp.zeros(tasks, jnp.int32))
+
+    def step(state: tuple[Array, Any]) -> tuple[Array, Any]:
+        start, results = state
+        # Spare places repeat the last chosen task, and what they give is dropped.
+        places = start + jnp.arange(size, dtype=jnp.int32)
+        index = order[jnp.minimum(places, wanted - 1)]
+        tile = function(*(spread(x, size) if len(x) == 1 else x[index] for x in stacks))
+        index = jnp.where(places < wanted, index, tasks)
+        update = jax.tree.map(lambda a, b: a.at[index].set(b, mode="drop"), results, tile)
+        return start + size, update
+
+    return lax.while_loop(lambda state: state[0] < wanted, step, (jnp.int32(0), results))[1]

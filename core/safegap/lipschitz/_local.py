@@ -1,0 +1,56 @@
+"""The Jacobian's spectral norm."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from safegap._control.arguments import Numbers, as_floats
+from safegap._control.layout import DENSE
+from safegap._control.tiles import over_all
+from safegap.lipschitz._samples import Map, counted, evaluate, require_square
+
+_ENTRIES_AT_ONCE = 2**18  # of Jacobians
+
+
+def local(f: Map, x: Numbers, *, symmetric: bool = False) -> Float[Array, " samples"]:
+    """Return the spectral norm of f's Jacobian at each sample, and NaN where it has none.
+
+    Args:
+        f: Takes one sample, and returns an array or `(array, differentiable)`. It may also return
+            a solver's result, which stands for its gain K (X for a Lyapunov equation, the value
+            for a norm) and its `differentiable`.
+        x: `[samples, ...]`.
+        symmetric: Allow only symmetric directions. The solvers ignore the others anyway.
+
+    >>> from safegap import lipschitz
+    >>> lipschitz.local(lambda x: x**2, [1.0, -3.0]).tolist()
+    [2.0, 6.0]
+    """
+    (samples,) = as_floats(x=x)
+    if counted("x", samples) == 0:
+        return jnp.zeros(0, samples.dtype)
+    if symmetric:
+        require_square(samples)
+    return jax.jit(functools.partial(linearised, f, symmetric))(samples)[0]
+
+
+def linearised(f: Map, symmetric: bool, x: Array) -> tuple[Array, Array, Array]:
+    """Return each sample's norm, the direction that attains it, and f's value."""
+    inputs, outputs = x[0].size, jax.eval_shape(lambda z: evaluate(f, z)[0], x[0]).size
+    differentiate = jax.jacfwd if inputs < outputs else jax.jacrev
+
+    def with_value(sample: Array) -> tuple[Array, tuple[Array, Array]]:
+        value, usable = evaluate(f, sample)
+        return value, (value, usable)
+
+    def one(sample: Array) -> tuple[Array, Array, Array]:
+        J, (value, usable) = differentiate(with_value, has_aux=True)(sample)
+        J = (DENSE.symmetric(J) if symmetric else J).reshape(outputs, inputs)
+        usable &= jnp.isfinite(J).all()
+        _, gains, directions = lax.linalg.svd(jnp.where(usable, J, 0), full_matrices=False)
+        return jnp.where(usable, gains[0], jnp.nan), directions[0].reshape(sample.shape), value
+
+    return over_all(jax.vmap(one), [x], max(2, _ENTRIES_AT_ONCE // (inputs * outputs)))

@@ -1,0 +1,153 @@
+"""The largest difference quotient over all pairs of samples."""
+
+import dataclasses
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int32
+
+from safegap._control.arguments import Numbers, as_floats
+from safegap._control.precise import power_of_two
+from safegap.lipschitz._samples import counted
+
+_TILE = 256
+_FEATURES_AT_ONCE = 8
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Pairwise:
+    """The result of `pairwise`."""
+
+    value: Float[Array, ""]
+    """Infinite if two samples have the same x and different y. NaN if no two samples differ."""
+    pair: Int32[Array, "2"]
+    """The indices of a pair that gives the value, the smaller first; −1 if there is none."""
+    skipped: Int32[Array, ""]
+    """How many samples were masked out or not finite."""
+
+
+def pairwise(x: Numbers, y: Numbers, valid: Numbers | None = None) -> Pairwise:
+    """Return the largest `‖yᵢ − yⱼ‖/‖xᵢ − xⱼ‖`, with memory linear in the number of samples.
+
+    Args:
+        x: `[samples, ...]`.
+        y: `[samples, ...]`. A sample that is not finite, such as a failed solve, is left out.
+        valid: `[samples]`, False for a sample to leave out.
+
+    >>> from safegap import lipschitz
+    >>> result = lipschitz.pairwise([0.0, 1.0, 3.0], [0.0, 1.0, 9.0])
+    >>> float(result.value), result.pair.tolist()
+    (4.0, [1, 2])
+    """
+    inputs, outputs = as_floats(x=x, y=y)
+    if counted("x", inputs) != counted("y", outputs):
+        raise ValueError(f"x has shape {inputs.shape} and y {outputs.shape}: their samples differ")
+    mask = jnp.ones(len(inputs), bool) if valid is None else jnp.asarray(valid, bool)
+    if mask.shape != (len(inputs),):
+        raise ValueError(f"valid has shape {mask.shape} but x has shape {inputs.shape}")
+    return _pairwise(inputs, outputs, mask)
+
+
+@jax.jit
+def _pairwise(x: Array, y: Array, valid: Array) -> Pairwise:
+    x, y = (z.reshape(len(z), math.prod(z.shape[1:])) for z in (x, y))
+    valid &= jnp.isfinite(x).all(1) & jnp.isfinite(y).all(1)
+    skipped = (~valid).sum(dtype=jnp.int32)
+    if len(x) < 2:
+        return Pairwise(jnp.array(jnp.nan, x.dtype), jnp.full(2, -1, jnp.int32), skipped)
+    (x, x_unit), (y, y_unit) = _scaled(x, valid), _scaled(y, valid)
+    pair = _best_pair(*lax.stop_gradient((x, y)), valid)
+    rise, run = (jnp.linalg.norm(z[pair[0]] - z[pair[1]]) for z in (y, x))
+    return Pairwise(jnp.where(pair[0] < 0, jnp.nan, rise / run * (y_unit / x_unit)), pair, skipped)
+
+
+def _scaled(z: Array, valid: Array) -> tuple[Array, Array]:
+    """Bring the entries near 1 without rounding, so that their squares stay in range."""
+    z = jnp.where(valid[:, None], z, 0)
+    unit = power_of_two(lax.stop_gradient(abs(z).max(initial=0)))
+    unit = jnp.where(unit > 0, unit, 1)
+    return z / unit, unit
+
+
+def _best_pair(x: Array, y: Array, valid: Array) -> Array:
+    """Screen each tile of pairs with one matrix product, and measure it directly only if need be.
+
+    A pair beats the best squared ratio L so far if `‖Δy‖² − L‖Δx‖² > 0`. Expanded into inner
+    products that cancels on close pairs, so the screen adds a bound on its own rounding error.
+    """
+    size = min(_TILE, len(x))
+    tiles, slack = -(-len(x) // size), 4 * (x.shape[1] + y.shape[1] + 8) * jnp.finfo(x.dtype).eps
+
+    def tiled(z: Array) -> Array:
+        z = jnp.pad(z, [(0, tiles * size - len(z))] + [(0, 0)] * (z.ndim - 1))
+        return z.reshape(tiles, size, *z.shape[1:])
+
+    def centred(z: Array) -> Array:
+        return tiled(z - z.sum(0, keepdims=True) / jnp.maximum(valid.sum(), 1).astype(z.dtype))
+
+    u, v = centred(x), centred(y)
+    x, y, valid = tiled(x), tiled(y), tiled(valid)
+    uu, vv, features = (u * u).sum(-1), (v * v).sum(-1), jnp.concatenate([u, v], -1)
+    place = jnp.arange(size, dtype=jnp.int32)
+
+    def visit(state: tuple) -> tuple:
+        i, j, best, pair = state
+        later = (i < j) | (place[:, None] < place[None, :])
+        level = jnp.maximum(best, 0)
+        own = [
+            jnp.where(valid[k], (1 + slack) * vv[k] - (1 - slack) * level * uu[k], -jnp.inf)
+            for k in (i, j)
+        ]
+        left = jnp.concatenate([2 * level * u[i], -2 * v[i]], -1)
+        inner = jnp.matmul(left, features[j].T, precision=lax.Precision.HIGHEST)
+        excess = jnp.where(later, inner + own[0][:, None] + own[1][None, :], -jnp.inf).max()
+
+        def measure(found: tuple) -> tuple:
+            ratio = _distances(y[i], y[j]) / _distances(x[i], x[j])
+            ratio = jnp.where(
+                later & valid[i][:, None] & valid[j][None, :] & (ratio >= 0), ratio, -1
+            )
+            row = ratio.max(1).argmax().astype(jnp.int32)
+            column = ratio[row].argmax().astype(jnp.int32)
+            better, here = (
+                ratio[row, column] > found[1],
+                jnp.stack([i * size + row, j * size + column]),
+            )
+            return (
+                found[0] & False,
+                jnp.maximum(ratio[row, column], found[1]),
+                jnp.where(better, here, found[2]),
+            )
+
+        # A loop of at most one turn: unlike a branch, it is still skipped under `vmap`.
+        _, best, pair = lax.while_loop(lambda s: s[0], measure, (~(excess < 0), best, pair))
+        last = j == tiles - 1
+        return jnp.where(last, i + 1, i), jnp.where(last, i + 1, j + 1), best, pair
+
+    # Adding zeros gives the start the mesh axes of the data, under `shard_map`.
+    zero = jnp.zeros_like(uu[0, 0] + vv[0, 0])
+    start = (
+        jnp.int32(0),
+        jnp.int32(0),
+        zero - 1,
+        jnp.full(2, -1, jnp.int32) + zero.astype(jnp.int32),
+    )
+    return lax.while_loop(lambda s: s[0] < tiles, visit, start)[3]
+
+
+def _distances(a: Array, b: Array) -> Array:
+    """Squared distances between all rows of a and b, from the differences themselves."""
+    width = max(1, min(_FEATURES_AT_ONCE, a.shape[1]))
+    a, b = (
+        jnp.pad(z.T, [(0, -z.shape[1] % width), (0, 0)]).reshape(-1, width, len(z)) for z in (a, b)
+    )
+
+    def add(total: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + sum(
+            (p[:, None] - q[None, :]) ** 2 for p, q in zip(*block, strict=True)
+        ), None
+
+    return lax.scan(add, jnp.zeros_like(a[0, 0, :, None] + b[0, 0, None, :]), (a, b))[0]
