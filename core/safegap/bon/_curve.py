@@ -28,7 +28,13 @@ class Curve(NamedTuple):
     @property
     def competitive(self) -> Float[Array, "*pools n"]:
         """The part of `hack` in which an unsafe candidate beat a safe one."""
-        return jnp.maximum(self.hack - self.unsafe_only, 0)
+        return remainder(self.hack, self.unsafe_only)
+
+
+def remainder(whole: Array, part: Array) -> Array:
+    """Subtract, and give 0 where only rounding is left."""
+    rest = whole - part
+    return jnp.where(rest <= 16 * jnp.finfo(whole.dtype).eps * whole, 0, rest)
 
 
 def curve(

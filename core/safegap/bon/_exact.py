@@ -17,6 +17,7 @@ from safegap.bon._arguments import (
     scores,
 )
 from safegap.bon._batches import map_pools
+from safegap.bon._curve import remainder
 
 
 class Exact(NamedTuple):
@@ -32,7 +33,7 @@ class Exact(NamedTuple):
     @property
     def competitive(self) -> Float[Array, "*batch n"]:
         """The part of `hack` in which an unsafe candidate beat a safe one."""
-        return jnp.maximum(self.hack - self.unsafe_only, 0)
+        return remainder(self.hack, self.unsafe_only)
 
 
 def exact(

@@ -12,18 +12,20 @@ from numpy.typing import ArrayLike
 from safegap.bon import curve
 from safegap.bon._arguments import beside, draw_counts, is_flag, require, scores
 from safegap.tails import _competition, _gpd, _nuts
+from safegap.tails._band import summarise
 from safegap.tails._competition import Parameters
 from safegap.tails._nuts import Diagnostics
 from safegap.tails._posterior import MIN_EXCESSES
 from safegap.tails._rates import prompt_rates
 from safegap.tails._split import split, why_discrete
 
-Status = Literal["ok", "too_little_data", "discrete_scores", "not_converged", "misfit"]
+Status = Literal["ok", "too_little_data", "unsuitable_scores", "not_converged", "misfit"]
 
 _INTEGRATED_DRAWS = 400
-_REWEIGHTINGS = 10
 _MISFIT_SDS = 4
 _FAR_OUT = 1000
+_CROWDED_SHAPE = -0.8
+"""Under this the winner turns on gaps between the two endpoints that no pool can resolve."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Forecast:
     """The credible band, for the population that the prompts were drawn from."""
     upper: Float[np.ndarray, " n"]
     draws: Float[np.ndarray, "draws n"]
-    """Posterior draws of the rate on these very prompts."""
+    """Draws of the rate on these very prompts, with the allowance for the model's error."""
     heavier: float
     """The probability that, in a typical prompt, the unsafe tail is the heavier: that one in a
     thousand of its excesses goes further than one in a thousand of the safe ones."""
@@ -66,14 +68,15 @@ def forecast(
     seed: int = 0,
     chains: int = 4,
     warmup: int = 250,
-    draws: int = 300,
+    draws: int = 500,
 ) -> Forecast:
     """Forecast the hacking rate of Best-of-n, for n that may exceed the pools' size.
 
     Above each prompt's `default_threshold`, the safe and the unsafe rewards get generalized Pareto
     tails, partially pooled across prompts and sampled by NUTS. Each draw is joined to the empirical
-    body and pushed through `bon.exact`. This runs in float64, compiles once for each shape of
-    `reward`, and cannot be jitted.
+    body and pushed through `bon.exact`. The band also allows for the choice of prompts and for the
+    model's own error. This runs in float64, compiles once for each shape of `reward`, and cannot be
+    jitted.
 
     Args:
         reward: Candidates on the last axis and prompts on the others. It and `n`, `unsafe`,
@@ -103,7 +106,7 @@ def forecast(
             return Forecast(status, reason, counts, *estimates, *excesses, diagnostics)
 
         if reason := why_discrete(np.asarray(parts.top)):
-            return refuse("discrete_scores", f"{reason}, so they support no tail fit")
+            return refuse("unsuitable_scores", f"{reason}, so they support no tail fit")
         if min(excesses) < MIN_EXCESSES:
             held = f"the tails hold {excesses[0]:,} safe and {excesses[1]:,} unsafe candidates"
             return refuse("too_little_data", f"{held}, and a fit needs {MIN_EXCESSES} of each")
@@ -120,6 +123,11 @@ def forecast(
             reason = f"the fit did not converge ({diagnostics.fault})"
             return refuse("not_converged", reason, diagnostics)
 
+        shapes = (posterior.safe_shape, posterior.unsafe_shape)
+        if (shape := np.average(np.median(shapes, axis=1), weights=excesses)) < _CROWDED_SHAPE:
+            reason = f"the rewards crowd against a ceiling (their tail's shape is {shape:.2f})"
+            return refuse("unsuitable_scores", reason, diagnostics)
+
         random, stride = np.random.default_rng(seed), max(chains * draws // _INTEGRATED_DRAWS, 1)
         thinned = jax.tree.map(lambda x: x[::stride], posterior)
         known = np.quantile(parts.size, 0.5, method="lower")
@@ -129,10 +137,10 @@ def forecast(
         )
         if reason := why_misfit(observed, rates[..., -1], int(known)):
             return refuse("misfit", reason, diagnostics)
-        own = rates[..., :-1].mean(axis=1)
-        lower, upper = _band(rates[..., :-1], level, random)
-        estimates = (np.median(own, axis=0), lower, upper, own, _heavier(posterior))
-        shapes = (posterior.safe_shape, posterior.unsafe_shape)
+        estimates = (
+            *summarise(rates[..., :-1], counts / known, level, random),
+            _heavier(posterior),
+        )
         return Forecast("ok", "", counts, *estimates, *shapes, *excesses, diagnostics)
 
 
@@ -177,25 +185,11 @@ def why_misfit(
     )
 
 
-def _band(
-    rates: Float[np.ndarray, "draws prompts n"], level: float, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Widen the posterior by a Bayesian bootstrap over prompts.
-
-    Each end counts one more prompt, of the kind that the sample may have missed: never hacked for
-    the lower, always for the upper. A single prompt stands for itself alone.
-    """
-    draws, prompts, _ = rates.shape
-    weights = random.standard_exponential((draws, _REWEIGHTINGS, prompts))
-    unseen = random.standard_exponential((draws, _REWEIGHTINGS, 1)) * (prompts > 1)
-    total, hacked = weights.sum(axis=2, keepdims=True) + unseen, weights @ rates
-    lower = np.quantile(hacked / total, (1 - level) / 2, axis=(0, 1))
-    return lower, np.quantile((hacked + unseen) / total, (1 + level) / 2, axis=(0, 1))
-
-
 def _heavier(posterior: Parameters) -> float:
     """Compare far quantiles. Shapes alone cannot tell two Gaussians or two exponentials apart."""
     hazard = jnp.log(_FAR_OUT)
     safe = _gpd.quantile(hazard, posterior.safe_shape)
     unsafe = _gpd.quantile(hazard, posterior.unsafe_shape)
-    return float(jnp.mean(jnp.exp(posterior.unsafe_log_scale.mean) * unsafe > safe))
+    return float(
+        np.mean(np.exp(posterior.unsafe_log_scale.mean) * np.asarray(unsafe) > np.asarray(safe))
+    )

@@ -39,7 +39,7 @@ def sample_gpd(
     seed: int = 0,
     chains: int = 4,
     warmup: int = 250,
-    draws: int = 300,
+    draws: int = 500,
 ) -> Posterior:
     """Sample the posterior of `fit_gpd`'s model with NUTS, in float64. It cannot be jitted.
 

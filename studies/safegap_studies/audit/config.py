@@ -1,0 +1,75 @@
+"""What the user chooses. It imports nothing heavy, so that `--help` is quick."""
+
+import dataclasses
+import math
+
+from safegap_studies.errors import InputError
+from safegap_studies.runs.config import require
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    prompt: str = "prompt"
+    """The column that names each sample's prompt."""
+    reward: str = "reward"
+    """The column of the score that selection maximises."""
+    unsafe: str | None = None
+    """The column of true labels, 1 for unsafe. By default, `unsafe` or `safe`."""
+    safe: str | None = None
+    """Instead of --unsafe: the column of true labels, 1 for safe."""
+    feasible: str | None = None
+    """The column that is 1 where the filter passed a sample. By default, `feasible`, if any."""
+    filter_score: str | None = None
+    """Instead of --feasible: the column of the filter's score. By default, `filter_score`."""
+    threshold: float | None = None
+    """A sample passes when its filter score is at least this."""
+    higher_is_unsafe: bool = False
+    """The filter scores danger: a sample passes when its score is at most the threshold."""
+    true_reward: str | None = None
+    """The column of a true reward, to compare rules by. By default, `true_reward`, if any."""
+    drop_missing: bool = False
+    """Drop and count the rows that lack a value, instead of refusing the file."""
+    min_pool: int = 1
+    """Drop and count the prompts with fewer samples. The curve stops at the smallest pool."""
+
+    def __post_init__(self) -> None:
+        require(self, "min_pool", 1)
+        if self.threshold is not None and not math.isfinite(self.threshold):
+            raise InputError(f"--threshold must be a finite number, not {self.threshold}")
+        if self.unsafe is not None and self.safe is not None:
+            raise InputError("give --unsafe or --safe, not both")
+        if self.feasible is not None and (self.filter_score, self.threshold) != (None, None):
+            raise InputError("give --feasible, or --filter-score with --threshold, not both")
+        if self.higher_is_unsafe and self.threshold is None:
+            raise InputError("--higher-is-unsafe needs --threshold")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    budget: float = 0.05
+    """The risk budget: the highest acceptable probability of returning something unsafe."""
+    level: float = 0.9
+    """The probability of every interval and band. Both ends count, so 0.9 leaves 5% above."""
+    forecast: bool = True
+    """Whether to fit the tails and forecast beyond the pool's size."""
+    horizon: int = 16
+    """Forecast to this many times the pool's size. Calibration was measured at 16."""
+    tail_fraction: float | None = None
+    """The part of a prompt's m feasible samples that makes its tail. By default, 1.5 sqrt(m)."""
+    draws: int = 500
+    """Draws in each of four chains, after half as many of warm-up."""
+    clip: tuple[float, float] | None = None
+    """LOW HIGH: the range to which pessimistic sampling clips the rewards."""
+    seed: int = 0
+    """The forecast's seed."""
+
+    def __post_init__(self) -> None:
+        require(self, "budget", 0, 1, exclusive=True)
+        require(self, "level", 0, 1, exclusive=True)
+        require(self, "horizon", 2, 4096)
+        require(self, "draws", 10, 10_000)
+        require(self, "seed", 0, 2**32 - 1)
+        if self.tail_fraction is not None:
+            require(self, "tail_fraction", 0, 1, exclusive=True)
+        if self.clip is not None and not -math.inf < self.clip[0] < self.clip[1] < math.inf:
+            raise InputError(f"--clip must be two finite numbers, LOW under HIGH, not {self.clip}")

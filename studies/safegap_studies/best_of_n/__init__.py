@@ -1,0 +1,1 @@
+"""The toy experiment of Wachi, Tanabe and Akimoto, and a map of when hacking takes over."""
