@@ -1,6 +1,7 @@
 """Where tasks come from. A task is a function of its index, whatever else is computed with it."""
 
 import abc
+import functools
 import hashlib
 import math
 import operator
@@ -159,7 +160,11 @@ class _Arrays(Tasks):
         return jax.tree.map(rows, self._tree)
 
     def _identity(self) -> dict[str, Any]:
-        return {"kind": "arrays", "sha256": digest(self._tree)}
+        return {"kind": "arrays", "sha256": self._digest}
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        return digest(self._tree)
 
 
 def digest(tree: Any) -> str:

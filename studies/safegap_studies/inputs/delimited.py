@@ -21,7 +21,8 @@ from safegap_studies.inputs.sheet import Sheet
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 100
-_BATCH_CELLS = 200_000
+_BATCH_ROWS = 256
+"""Few enough to be freed before the garbage collector walks them."""
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
@@ -157,7 +158,7 @@ def _split_any(
     records = _records(body, path, delimiter, strict=True)
     next(records)
     shift = header.line - header.row
-    while batch := list(itertools.islice(records, 1 + _BATCH_CELLS // width)):
+    while batch := list(itertools.islice(records, _BATCH_ROWS)):
         for row, line, cells in batch:
             if len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
                 remedy = (
@@ -174,4 +175,4 @@ def _split_any(
             lines.append(line)
         columns = zip(*(record.cells[:width] for record in batch), strict=True)
         batches.append(pa.record_batch(list(columns), schema=schema))
-    return pa.Table.from_batches(batches, schema), rows, lines
+    return pa.Table.from_batches(batches, schema).combine_chunks(), rows, lines

@@ -192,8 +192,8 @@ def _from_entries(
     for row in np.flatnonzero(present & missing.any(axis=(0, 1))):
         i, j = np.argwhere(missing[..., row])[0]
         raise InputError(
-            f"{table.where(int(row))}, column {shown(entries[i, j])}: the cell has no value; fill it "
-            "in, or leave the whole matrix empty to keep the plant's"
+            f"{table.where(int(row))}, column {shown(entries[i, j])}: the cell has no value; "
+            "fill it in, or leave the whole matrix empty to keep the plant's"
         )
     values = np.moveaxis(values, -1, 0)
     return values if present.all() else values[present], present

@@ -6,8 +6,8 @@ import sys
 
 import pandas as pd
 import pytest
-from core.sweep import process
 
+from core.sweep import process
 from safegap import sweep
 
 
