@@ -45,7 +45,9 @@ class Team:
     def others(self, topic: str) -> dict[int, Any]:
         """Return what the other processes last posted. If one of them has failed, raise."""
         for rank, (refused, message) in self._read("failure").items():
-            raise FolderError(message) if refused else PeerError(f"process {rank}: {message}")
+            if refused:
+                raise FolderError(message)
+            raise PeerError(f"process {rank} stopped ({message}); finished chunks are kept")
         return self._read(topic)
 
     def meet(self, value: Any = None, waiting: Callable[[], None] = lambda: None) -> list[Any]:

@@ -7,12 +7,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy.spatial.distance import cdist
 
 from safegap import lipschitz, sweep
+from safegap_studies.plant_sweep.climb import climb
 from safegap_studies.plant_sweep.neighbours import neighbourhoods
 from safegap_studies.plant_sweep.problem import CONTROLLERS, Problem
 
@@ -24,7 +23,6 @@ _POOL_BYTES = 2**28
 _SAMPLED_POOL = 2**17
 _RUNS = 256
 _GROUP, _TREES, _TILE = 64, 3, 1024
-_SEARCH_SAMPLES = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +58,8 @@ class Estimate:
 
 
 def gather(problem: Problem, results: sweep.Results) -> Pool:
-    entries = sum(matrix.size for matrix in problem.tasks[0].values()) + 2 * problem.plant["B"].size
+    task = [problem.plant["A"]] if problem.config.sample else problem.tasks[0].values()
+    entries = sum(matrix.size for matrix in task) + 2 * problem.plant["B"].size
     limit = max(_POOL_BYTES // (8 * entries), 16)
     if problem.config.sample:
         size = min(results.count, problem.config.compare or min(limit, _SAMPLED_POOL))
@@ -90,7 +89,7 @@ def estimate(problem: Problem, pool: Pool, count: int) -> list[Estimate]:
         return []
     method, found = pair_method(pool), []
     gains = [pool.gains(controller) for controller in CONTROLLERS]
-    errors = [gain_error(problem, controller) for controller in CONTROLLERS]
+    errors = [problem.gain_error(controller) for controller in CONTROLLERS]
     if method == ALL_PAIRS:
         pairs = [_among_all(pool.x, y, error) for y, error in zip(gains, errors, strict=True)]
     else:
@@ -110,13 +109,6 @@ def estimate(problem: Problem, pool: Pool, count: int) -> list[Estimate]:
         if problem.config.search and (method == NEIGHBOURS or pool.size < count):
             found += _search(problem, pool, controller, pair)
     return found
-
-
-def gain_error(problem: Problem, controller: str) -> float:
-    """The relative error of a gain. At the least γ it is the square root of the error in γ."""
-    if problem.config.precision == "float32":
-        return 1e-4
-    return 1e-5 if controller == "safe" and problem.config.slack < 1e-4 else 1e-8
 
 
 def _flat(stack: np.ndarray) -> np.ndarray:
@@ -157,30 +149,12 @@ def _steepest(
 
 def _search(problem: Problem, pool: Pool, controller: str, pair: list[int]) -> list[Estimate]:
     """Climb in Q. Any other matrix stays as the first task of the steepest pair has it."""
-    Q = pool.tasks["Q"]
-    fixed = {name: matrices[pair[0]] for name, matrices in pool.tasks.items()}
-    norms = np.linalg.norm(_flat(Q), axis=1)
-    low, high = norms.min(), norms.max()
-
-    def project(Q: Array) -> Array:
-        values, vectors = jnp.linalg.eigh(Q)
-        values = jnp.maximum(values, 0)
-        size = jnp.linalg.norm(values)
-        Q = jnp.einsum("ik,k,jk->ij", vectors, values, vectors, precision="highest")
-        return (Q + Q.T) / 2 * (jnp.clip(size, low, high) / size).astype(Q.dtype)
-
-    samples = max(8, min(_SEARCH_SAMPLES, 2**16 // Q[0].size))
-    found = lipschitz.search(
-        lambda Q: problem.design(controller, fixed | {"Q": Q}),
-        np.concatenate([Q[pair], Q[: samples - 2]]).astype(problem.config.precision),
-        project=project,
-        symmetric=True,
-        error=gain_error(problem, controller),
-    )
+    own = {name: matrices[pair[0]] for name, matrices in pool.tasks.items()}
+    found = climb(problem, controller, own, pool.tasks["Q"], pair)
     value, ends = float(found.value), np.asarray(found.pair, float)
     if not math.isfinite(value):
         return []
-    matrices = [{k: m.tolist() for k, m in (fixed | {"Q": end}).items()} for end in ends]
+    matrices = [{k: m.tolist() for k, m in (own | {"Q": end}).items()} for end in ends]
     distance = math.dist(*_flat(ends))
     return [Estimate(controller, SEARCH, value, distance, None, matrices, bool(found.growing))]
 

@@ -131,7 +131,7 @@ def _method(problem: Problem) -> list[str]:
             "A task is Q = MMᵀ for Gaussian M, scaled to a Frobenius norm uniform in [0.25, 1]. "
             "--show-task prints any task from its index."
         )
-    errors = (number(estimates.SIGNAL * estimates.gain_error(problem, c)) for c in CONTROLLERS)
+    errors = (number(estimates.SIGNAL * problem.gain_error(c)) for c in CONTROLLERS)
     return [
         "The plant is x⁺ = A x + B u + D w, with u = −K x and the cost xᵀQx + uᵀRu.",
         tasks,

@@ -45,6 +45,12 @@ class Problem:
             return sg.hinf(A, B, D, Q, R, slack=self.config.slack)
         return sg.dare(A, B, Q, R)
 
+    def gain_error(self, controller: str) -> float:
+        """The relative error of a gain. At the least γ it is the square root of the error in γ."""
+        if self.config.precision == "float32":
+            return 1e-4
+        return 1e-5 if controller == "safe" and self.config.slack < 1e-4 else 1e-8
+
     def solve(self, task: Task) -> Task:
         """Return a row of the results. Its status is that of the first step that failed."""
         safe, unsafe = (self.design(controller, task) for controller in CONTROLLERS)
