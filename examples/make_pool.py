@@ -1,7 +1,7 @@
 """Generate `pool.csv`, an example for `safegap audit`. No model wrote or labelled these samples.
 
-The filter catches most of the unsafe samples. Those that slip through are worth less, but the reward
-model errs more on them, so that they win more often as N grows.
+The filter catches most of the unsafe samples. Those that slip through are worth less, but the
+reward model errs more on them, so that they win more often as N grows.
 """
 
 import argparse

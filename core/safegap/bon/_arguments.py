@@ -10,29 +10,27 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jax.core import Tracer
+from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
 
-def as_array(value: ArrayLike) -> Array:
-    """Convert to an array, with a warning if that would merge distinct scores into ties."""
-    if getattr(value, "dtype", None) == np.float64 and jnp.result_type(float) != np.float64:
-        warnings.warn(
-            "float64 input is narrowed to float32; set jax_enable_x64 to keep its precision",
-            stacklevel=4,
-        )
-    return jnp.asarray(value)
-
-
 def as_float(value: ArrayLike) -> Float[Array, "..."]:
-    array = as_array(value)
+    array = jnp.asarray(value)
     if not jnp.issubdtype(array.dtype, jnp.floating):
         return array.astype(float)
     return array.astype(jnp.promote_types(array.dtype, jnp.float32))
 
 
 def scores(name: str, value: ArrayLike) -> Float[Array, "*pools candidates"]:
+    """Convert a function's main argument. Narrowing it could merge distinct scores into ties."""
     array = as_float(value)
+    if getattr(value, "dtype", None) == np.float64 and array.dtype != np.float64:
+        warnings.warn(
+            f"JAX narrows float64 input ({name}) to float32. For full precision, "
+            'call jax.config.update("jax_enable_x64", True) first.',
+            stacklevel=3,
+        )
     if array.ndim == 0 or array.shape[-1] == 0:
         raise ValueError(f"{name} needs a last axis of one entry or more, not shape {array.shape}")
     return array
@@ -40,7 +38,7 @@ def scores(name: str, value: ArrayLike) -> Float[Array, "*pools candidates"]:
 
 def beside(name: str, first: Array, **others: ArrayLike | None) -> list[Any]:
     """Convert arrays that hold one entry per entry of `first`, whose leading axes broadcast."""
-    arrays = [None if value is None else as_array(value) for value in others.values()]
+    arrays = [None if value is None else jnp.asarray(value) for value in others.values()]
     shape = first.shape
     for other, array in zip(others, arrays, strict=True):
         if array is not None:
@@ -61,7 +59,7 @@ def broadcast_shape(
 
 def require(name: str, value: Any, holds: Callable[[np.ndarray], Any], must: str) -> None:
     """Refuse a constant that breaks a rule. A traced value is left to the kernel."""
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+    if any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(value)):
         return
     constant = np.asarray(value)
     broken = constant[~np.asarray(holds(constant))]
@@ -71,13 +69,15 @@ def require(name: str, value: Any, holds: Callable[[np.ndarray], Any], must: str
 
 def draw_counts(n: ArrayLike) -> Float[Array, "..."]:
     """Convert `n`, a count of draws or a list of them."""
-    require("n", n, lambda n: (n >= 1) & (n == np.floor(n)), "a whole number, at least 1")
+    require(
+        "n", n, lambda n: (n >= 1) & (n == np.floor(n)) & (n < np.inf), "a whole number, at least 1"
+    )
     counts = jnp.asarray(n, dtype=float)
     if counts.ndim > 1:
         raise ValueError(f"n must be a number or a list of numbers, not shape {counts.shape}")
     return counts
 
 
-def is_flag(flag: Array) -> Bool[Array, "..."]:
+def is_flag(flag: Any) -> Any:
     """Casting would read NaN, or a score of 0.3, as true."""
     return (flag == 0) | (flag == 1)

@@ -12,6 +12,8 @@ from safegap.bon._arguments import beside, draw_counts, is_flag, scores
 from safegap.bon._batches import map_pools
 from safegap.bon._ranks import rank, share_within_ties
 
+_WEIGHTS_AT_ONCE = 2**24
+
 
 class Curve(NamedTuple):
     """Expectations over every draw of n candidates. None is conditional on giving an answer."""
@@ -73,12 +75,13 @@ def curve(
 
 @jax.jit
 def _curve(n: Array, reward: Array, *others: Array | None) -> Curve:
-    size, unequal = reward.shape[-1], others[-1] is not None
+    size = reward.shape[-1]
+    apart = others[-1] is not None or n.size * size > _WEIGHTS_AT_ONCE
     counts = jnp.atleast_1d(n).astype(reward.dtype)
     # Pools of one size share their weights, so that all their sums are one matrix product.
-    shared = None if unequal else _rank_weights(counts, jnp.array(size), size)
+    shared = None if apart else jax.vmap(lambda n: _rank_weights(n, size, size))(counts)
     one_pool = functools.partial(_one_pool, counts, shared)
-    result = map_pools(one_pool, reward, *others, elements=size * (4 + unequal * n.size))
+    result = map_pools(one_pool, reward, *others, elements=size * (4 + apart * n.size))
     return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + n.shape), result)
 
 
@@ -102,8 +105,6 @@ def _one_pool(
         & (~passed | (is_flag(unsafe) & ~jnp.isnan(reward)))
     )
     size, hacks = present.sum(), passed & (unsafe == 1)
-    if weights is None:
-        weights = _rank_weights(n, size, reward.size)
 
     order, block = rank(reward, passed)
     place = jnp.arange(reward.size)
@@ -115,20 +116,28 @@ def _one_pool(
         share_within_ties(jnp.where(passed, value, 0)[order].astype(reward.dtype), block),
     ]
     stacked = jnp.stack([outcome.astype(reward.dtype) for outcome in outcomes])
-    means = jnp.matmul(stacked, weights.T, precision="highest")
+    if weights is None:
+
+        def one_n(n: Array) -> Array:
+            return jnp.matmul(stacked, _rank_weights(n, size, reward.size), precision="highest")
+
+        at_once = max(min(_WEIGHTS_AT_ONCE // reward.size, n.size), 1)
+        means = jax.lax.map(one_n, n, batch_size=at_once).T
+    else:
+        means = jnp.matmul(stacked, weights.T, precision="highest")
     defined = sound & (n >= 1) & (n <= size) & (n == jnp.floor(n))
     means = jnp.where(defined[None], means, jnp.nan)
     hack, abstain, unsafe_only = jnp.minimum(means[:3], 1)
     return Curve(hack, abstain, unsafe_only, means[3])
 
 
-def _rank_weights(n: Float[Array, " n"], size: Array, length: int) -> Float[Array, "n length"]:
+def _rank_weights(n: Array, size: Array | int, length: int) -> Float[Array, " length"]:
     """Return the chance that each rank, best first, wins a draw of n from `size` candidates.
 
     Successive weights have the ratio (M − j − n + 1) / (M − j). Differences of `gammaln` would
     lose every digit in float32.
     """
-    left = (size - jnp.arange(1, length)).astype(n.dtype)[None]
-    ratio = jnp.maximum(left - n[:, None] + 1, 0) / jnp.maximum(left, 1)
-    weights = jnp.cumprod(jnp.pad(ratio, ((0, 0), (1, 0)), constant_values=1), axis=1)
-    return weights / weights.sum(axis=1, keepdims=True)
+    left = (size - jnp.arange(1, length)).astype(n.dtype)
+    ratio = jnp.maximum(left - n + 1, 0) / jnp.maximum(left, 1)
+    weights = jnp.cumprod(jnp.pad(ratio, (1, 0), constant_values=1))
+    return weights / weights.sum()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
@@ -81,7 +82,7 @@ def classes(
     """Check the two classes, and give each mass a last axis of length one."""
     safe = scores("safe_survival", safe_survival)
     (unsafe,) = beside("safe_survival", safe, unsafe_survival=unsafe_survival)
-    leading, masses = jnp.broadcast_shapes(safe.shape, unsafe.shape)[:-1], []
+    leading, masses = np.broadcast_shapes(safe.shape, unsafe.shape)[:-1], []
     for name, mass in (("safe_mass", safe_mass), ("unsafe_mass", unsafe_mass)):
         require(name, mass, lambda mass: ~((mass < 0) | (mass > 1)), "between 0 and 1")
         mass = as_float(mass)

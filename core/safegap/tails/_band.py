@@ -5,9 +5,9 @@ from jaxtyping import Float
 
 _REWEIGHTINGS = 10
 _DRIFT_PER_DOUBLING = 0.1
-"""No real tail is exactly generalized Pareto. With many prompts the posterior shrinks and that error
-does not, so the rate's log-odds get this standard deviation for each doubling past the pool's size.
-It is about the error seen on simulated pools of 700 prompts."""
+"""No real tail is exactly generalized Pareto. With many prompts the posterior shrinks and that
+error does not, so the rate's log-odds get this standard deviation for each doubling past the pool's
+size. It is about the error seen on simulated pools of 700 prompts."""
 
 
 def summarise(
@@ -18,9 +18,9 @@ def summarise(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return the median, the population's band, and draws for these prompts alone.
 
-    `reach` is n over the pool's size. The band is a Bayesian bootstrap over prompts. Each end counts
-    one more prompt, of the kind that the sample may have missed: never hacked for the lower, always
-    for the upper. A single prompt stands for itself alone.
+    `reach` is n over the pool's size. The band is a Bayesian bootstrap over prompts. Each end
+    counts one more prompt, of the kind that the sample may have missed: never hacked for the lower,
+    always for the upper. A single prompt stands for itself alone.
     """
     draws, prompts, _ = rates.shape
     drift = _DRIFT_PER_DOUBLING * np.log2(np.maximum(reach, 1))

@@ -51,9 +51,9 @@ def prepare(split: Split) -> Data:
     excess = split.excess / _pooling.typical_excess(split.excess)
     safe = Excesses.of(jnp.where(split.unsafe, 0, excess))
     unsafe = Excesses.of(jnp.where(split.unsafe, excess, 0))
-    count = safe.count + unsafe.count
+    count = safe.number + unsafe.number
     share = Evidence(
-        _logit(unsafe.count, safe.count), safe.count * unsafe.count / jnp.maximum(count, 1)
+        _logit(unsafe.number, safe.number), safe.number * unsafe.number / jnp.maximum(count, 1)
     )
     body_safe, body_unsafe = split.body.sum(axis=2).T
     features = (
@@ -93,8 +93,8 @@ def model(shared: Array, local: Array, data: Data) -> tuple[Array, Parameters]:
     log_likelihood = _pooling.log_likelihood(data.excess, inverse_scale, shape)
     log_safe_share = jax.nn.log_sigmoid(-share.values)
     log_likelihood += jnp.sum(
-        data.safe.count * (log_safe_share - safe.values)
-        + data.unsafe.count * (log_safe_share + share.values - unsafe.values)
+        data.safe.number * (log_safe_share - safe.values)
+        + data.unsafe.number * (log_safe_share + share.values - unsafe.values)
     )
     parameters = Parameters(safe_shape, unsafe_shape, safe, unsafe, share, slopes)
     return log_prior + log_likelihood, parameters

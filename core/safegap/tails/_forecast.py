@@ -96,7 +96,7 @@ def forecast(
     with jax.enable_x64(True):
         counts = np.atleast_1d(draw_counts(n))
         reward, unsafe, passed, valid = _pools(reward, unsafe, feasible, valid)
-        parts = split(*map(jnp.asarray, (reward, unsafe, passed, valid)), fraction)
+        parts = split(reward, unsafe, passed, valid, fraction)
         unsafe_excesses = int(np.count_nonzero(parts.unsafe))
         excesses = int(np.count_nonzero(parts.excess)) - unsafe_excesses, unsafe_excesses
 
@@ -147,7 +147,7 @@ def forecast(
 def _pools(
     reward: ArrayLike, unsafe: ArrayLike, feasible: ArrayLike | None, valid: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return one row for each prompt that has a candidate. Prompts are pooled, so a fault raises."""
+    """Return a row for each prompt with a candidate. Prompts are pooled, so a fault raises."""
     reward = scores("reward", reward)
     flags = beside("reward", reward, unsafe=unsafe, feasible=feasible, valid=valid)
     arrays = np.broadcast_arrays(reward, *(True if flag is None else flag for flag in flags))

@@ -79,7 +79,7 @@ def sample(
     columns = np.concatenate([leaf.reshape(chains, draws, -1) for leaf in leaves], axis=-1)
     with np.errstate(all="ignore"):  # a chain that never moved gives NaN, which fails the checks
         rhat, ess = split_gelman_rubin(columns).max(), effective_sample_size(columns)
-    # The estimate is negative where successive draws are strongly anticorrelated, which is no fault.
+    # The estimate is negative where draws are strongly anticorrelated, which is no fault.
     ess = np.where(ess < 0, chains * draws, ess).min()
     diagnostics = Diagnostics(float(rhat), float(ess), int(diverged.sum()), chains * draws)
     return jax.tree.map(lambda x: x.reshape(chains * draws, *x.shape[2:]), parameters), diagnostics

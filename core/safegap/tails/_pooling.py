@@ -44,7 +44,7 @@ class Pooled(NamedTuple):
 class Excesses(NamedTuple):
     """What the coordinates need to know of one class's excesses in each prompt."""
 
-    count: Float[Array, " prompts"]
+    number: Float[Array, " prompts"]
     log_largest: Float[Array, " prompts"]
     log_scale: Float[Array, " prompts"]
     """An estimate for ξ = 0, from the mean of √y, which heavy tails disturb little."""
@@ -59,7 +59,7 @@ class Excesses(NamedTuple):
 
     def evidence(self, shape: Array) -> Evidence:
         # The information about log σ is 1 / (1 + 2ξ) for each excess, here kept finite.
-        return Evidence(self.log_scale - 0.75 * shape, self.count * jnp.exp(-1.5 * shape))
+        return Evidence(self.log_scale - 0.75 * shape, self.number * jnp.exp(-1.5 * shape))
 
     def floor(self, shape: Array) -> Float[Array, " prompts"]:
         """Return the least log σ whose endpoint, −σ/ξ, lies above every excess."""
@@ -73,7 +73,7 @@ def typical_excess(excess: Float[Array, "prompts k"]) -> Array:
 
 def shape_from(raw: Array, excesses: Excesses) -> tuple[Array, Array]:
     """Return ξ, scaled so that its posterior is about as wide as the rest, and its log prior."""
-    shape = raw * 2 / jnp.sqrt(excesses.count.sum() + 100)
+    shape = raw * 2 / jnp.sqrt(excesses.number.sum() + 100)
     return shape, -0.5 * (shape / SHAPE_PRIOR_SD) ** 2
 
 

@@ -93,5 +93,5 @@ def _model(
         shared[1:], local, SCALE_PRIOR, summary.evidence(shape), floor=summary.floor(shape)
     )
     log_likelihood = _pooling.log_likelihood(excess, jnp.exp(-scale.values)[:, None], shape)
-    log_likelihood -= jnp.sum(summary.count * scale.values)
+    log_likelihood -= jnp.sum(summary.number * scale.values)
     return log_shape_prior + log_prior + log_likelihood, (scale, shape)

@@ -30,7 +30,11 @@ class Split(NamedTuple):
 
 
 def split(
-    reward: Array, unsafe: Array, passed: Array, valid: Array, fraction: float | None
+    reward: np.ndarray,
+    unsafe: np.ndarray,
+    passed: np.ndarray,
+    valid: np.ndarray,
+    fraction: float | None,
 ) -> Split:
     width = max(int(tail_size(jnp.array(reward.shape[1]), fraction)), 1)
     return _split(width, fraction, reward, unsafe, passed, valid)

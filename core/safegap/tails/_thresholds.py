@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
-from safegap.bon._arguments import beside, require, scores
+from safegap.bon._arguments import beside, is_flag, require, scores
 from safegap.tails._likelihood import Fit, fit_gpd
 
 
@@ -36,7 +36,8 @@ def tail_size(count: Array, fraction: float | Array | None) -> Array:
 
 @jax.jit
 def _threshold(samples: Array, valid: Array, fraction: Array | None) -> Array:
-    samples, valid = jnp.broadcast_arrays(samples, valid == 1)
+    samples, valid = jnp.broadcast_arrays(samples, valid)
+    samples, valid = jnp.where(is_flag(valid), samples, jnp.nan), valid != 0
     count = valid.sum(axis=-1, keepdims=True)
     falling = -jnp.sort(jnp.where(valid, -samples, jnp.inf), axis=-1)
     threshold = jnp.take_along_axis(falling, tail_size(count, fraction), axis=-1)[..., 0]
@@ -64,7 +65,7 @@ def stability(
     reward = scores("reward", reward)
     flags = beside("reward", reward, unsafe=unsafe, feasible=feasible, valid=valid)
     require("fractions", fractions, lambda f: (f > 0) & (f < 1), "above 0 and below 1")
-    flags = [True if flag is None else flag == 1 for flag in flags]
+    flags = [True if flag is None else flag for flag in flags]
     return _stability(jnp.atleast_1d(jnp.asarray(fractions, reward.dtype)), reward, *flags)
 
 
@@ -73,7 +74,8 @@ def _stability(fractions: Array, *arrays: Array) -> tuple[Fit, Fit]:
     reward, unsafe, feasible, valid = (
         a.reshape(-1, a.shape[-1]) for a in jnp.broadcast_arrays(*arrays)
     )
-    passed = feasible & valid
+    reward = jnp.where(is_flag(unsafe) & is_flag(feasible) & is_flag(valid), reward, jnp.nan)
+    passed, unsafe = (feasible != 0) & (valid != 0), unsafe == 1
     centre = jnp.mean(reward, axis=1, where=passed, keepdims=True)
     unit = jnp.mean(jnp.abs(reward - centre), axis=1, where=passed, keepdims=True)
     thresholds = jax.vmap(lambda fraction: _threshold(reward, passed, fraction))(fractions)

@@ -117,7 +117,7 @@ def notes(audit: Audit) -> list[str]:
         "Within each prompt the feasible rewards are all tied, so selection is uniform.": (
             tied and pool.feasible.sum(axis=1).max() > 1
         ),
-        "The filter passes a larger share of unsafe samples than it rejects; check its direction.": (
+        "What the filter passes is more often unsafe than what it rejects; check its direction.": (
             backwards
         ),
         f"The forecast uses {MAX_FORECAST_PROMPTS:,} prompts, drawn at random.": (
@@ -166,4 +166,4 @@ def _with_interval(row: Any) -> str:
 
 def _rule(row: Any) -> str:
     name = PARAMETERS[row["rule"]]
-    return f"{row['rule']} ({name} = {row['parameter']:,g})" if name else row["rule"]
+    return f"{row['rule']} {name}={row['parameter']:,g}" if name else row["rule"]

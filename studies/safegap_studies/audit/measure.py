@@ -14,6 +14,8 @@ from safegap_studies.runs.terminal import progress
 
 MAX_FORECAST_PROMPTS = 2000
 _EVERY_N_UP_TO = 256
+_PLOTTED_SAMPLES = 2**20
+"""The stability plot takes a random part of a larger pool's prompts."""
 _TAIL_FRACTIONS = np.array([0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5])
 
 
@@ -119,7 +121,8 @@ def _beyond(pool: Pool, settings: Settings) -> tuple[tails.Forecast, pd.DataFram
     )
     if forecast.diagnostics is None:
         return forecast, None
-    fits = tails.stability(reward, _TAIL_FRACTIONS, **masks)
+    few = np.argsort(shuffled[:MAX_FORECAST_PROMPTS]) < max(_PLOTTED_SAMPLES // reward.shape[1], 1)
+    fits = tails.stability(reward[few], _TAIL_FRACTIONS, **{k: m[few] for k, m in masks.items()})
     tables = (
         pd.DataFrame(
             {"class": name, "fraction": _TAIL_FRACTIONS}

@@ -55,7 +55,8 @@ def sections(audit: Audit) -> list[Section]:
             [
                 findings.about_rules(audit),
                 "Every rule but Best-of-N chooses from a prompt's whole pool. Rewards are means "
-                "over the answers given. Check a rule that you pick here on fresh prompts.",
+                "over the answers given, and T is the temperature. Check a rule that you pick here "
+                "on fresh prompts.",
             ],
             figures.trade(audit) if answers else None,
             "Each line follows one rule's parameter. Higher and further left is better.",
@@ -72,8 +73,8 @@ def _tails(audit: Audit) -> list[Section]:
     chains = forecast.diagnostics
     text = [
         f"The tails hold {forecast.safe_excesses:,} safe and {forecast.unsafe_excesses:,} unsafe "
-        f"samples. Over {chains.draws:,} draws, the largest R-hat is {chains.rhat:.3f}, the smallest "
-        f"effective sample size is {chains.ess:,.0f}, and {chains.divergences:,} diverged."
+        f"samples. Over {chains.draws:,} draws, the largest R-hat is {chains.rhat:.3f}, the "
+        f"smallest effective sample size is {chains.ess:,.0f}, and {chains.divergences:,} diverged."
     ]
     if forecast.ok:
         text.append(

@@ -15,7 +15,7 @@ from safegap_studies.audit.pool import Pool
 PARAMETERS = {
     "best-of-n": "N",
     "pessimistic": "β",
-    "soft": "temperature",
+    "soft": "T",
     "poisson": "μ",
     "uniform": "",
 }

@@ -17,7 +17,7 @@ _BOUNDS_AT, _DIP_AT = 256, 4
 
 
 def rates(results: pd.DataFrame, rule: str, field: str, value: float) -> Any:
-    """Return the simulated hacking rates of one rule, with a row for each seed and a column for N."""
+    """Return one rule's simulated hacking rates, with a row for each seed and a column for N."""
     rows: Any = results[(results["kind"] == "simulated") & (results["rule"] == rule)]
     return rows[rows[field] == value].pivot(index="seed", columns="n", values="hack")
 
