@@ -73,8 +73,10 @@ def command(flags: Flags, tasks: int) -> dict[str, float]:
         seconds = time.perf_counter() - start
         if status:
             raise SystemExit("safegap sweep failed")
+        statuses = json.loads(Path(out, "summary.json").read_text())["statuses"]
         return {
             "tasks": tasks,
+            "solved": statuses.get("OK", 0),
             "seconds": seconds,
             "sweep_seconds": json.loads(Path(out, "run.json").read_text())["timings"]["total"],
             "peak_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),

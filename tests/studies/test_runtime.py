@@ -48,3 +48,22 @@ with contextlib.suppress(SystemExit):
 print({"jax", "numpy", "pandas", "pyarrow", "matplotlib"} & set(sys.modules))
 """
     assert python(code) == "set()"
+
+
+def test_ctrl_c_in_a_garbage_collection_callback_is_not_lost():
+    code = """
+import gc, signal, time
+from safegap_studies.cli.runtime import start_jax
+signal.signal(signal.SIGINT, signal.default_int_handler)
+start_jax()
+once = [signal.SIGINT]
+gc.callbacks.append(lambda *_: once and signal.raise_signal(once.pop()))
+try:
+    gc.collect()
+    for _ in range(2000):
+        time.sleep(0.01)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "interrupted\n", "")

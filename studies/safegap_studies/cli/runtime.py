@@ -1,9 +1,13 @@
 """JAX settings that the command line chooses and the library leaves to its caller."""
 
+import atexit
 import contextlib
 import dataclasses
 import os
 import re
+import signal
+import sys
+import threading
 import warnings
 from pathlib import Path
 from typing import Any, Literal
@@ -35,6 +39,7 @@ def start_jax(hosts: Hosts | None = None) -> None:
 
     jax.config.update("jax_enable_x64", True)
     _keep_compiled_code(jax.config)
+    _heed_interrupts()
     if hosts is not None and hosts != Hosts():
         _join(hosts)
 
@@ -81,6 +86,39 @@ def _drop_damaged_entries(folder: Path) -> None:
         return None
 
     warnings.showwarning = repair
+
+
+def _heed_interrupts() -> None:
+    """Make Ctrl-C end a command cleanly while JAX traces or compiles."""
+    ordinary = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not ordinary or threading.current_thread() is not threading.main_thread():
+        return
+    report = sys.unraisablehook
+
+    def interrupt(*_: Any) -> None:
+        atexit.register(_leave_at_once)
+        raise KeyboardInterrupt
+
+    def raise_again(lost: Any) -> None:
+        # Python drops an exception in a garbage-collection callback, and tracing runs JAX's often.
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            report(lost)
+
+    signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = raise_again
+
+
+def _leave_at_once() -> None:
+    """An abandoned compilation runs on in its thread, and crashes when Python tears down."""
+    import jax
+
+    try:
+        sys.stdout.flush()
+        jax.distributed.shutdown()
+    finally:
+        os._exit(128 + signal.SIGINT)
 
 
 def _join(hosts: Hosts) -> None:

@@ -83,7 +83,13 @@ def pair_method(pool: Pool) -> str:
     return ALL_PAIRS if len(pool.x) ** 2 * entries <= _ALL_PAIRS_WORK else NEIGHBOURS
 
 
-def estimate(problem: Problem, pool: Pool, count: int) -> list[Estimate]:
+def searches(problem: Problem, pool: Pool) -> bool:
+    """The local search makes up for pairs that were not compared."""
+    partial = pair_method(pool) == NEIGHBOURS or pool.size < len(problem.tasks)
+    return problem.config.search and partial
+
+
+def estimate(problem: Problem, pool: Pool) -> list[Estimate]:
     """Return the steepest pairs. A controller has none if no two gains differ beyond rounding."""
     if len(pool.x) < 2:
         return []
@@ -106,7 +112,7 @@ def estimate(problem: Problem, pool: Pool, count: int) -> list[Estimate]:
         indices = pool.results["index"][pair].tolist()
         matrices = [{name: m[i].tolist() for name, m in pool.tasks.items()} for i in pair]
         found.append(Estimate(controller, method, change / distance, distance, indices, matrices))
-        if problem.config.search and (method == NEIGHBOURS or pool.size < count):
+        if searches(problem, pool):
             found += _search(problem, pool, controller, pair)
     return found
 

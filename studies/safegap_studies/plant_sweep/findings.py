@@ -22,6 +22,7 @@ class Findings:
     """The index of the first task of each status."""
     pool: Pool
     estimates: list[Estimate]
+    searched: bool
 
     @classmethod
     def of(cls, problem: Problem, results: sweep.Results) -> "Findings":
@@ -32,8 +33,9 @@ class Findings:
                 first.setdefault(status, start + int((chunk["status"] == int(status)).argmax()))
             start += len(chunk["status"])
         pool = estimates.gather(problem, results)
-        found = estimates.estimate(problem, pool, results.count)
-        return cls(results.count, dict(sorted(statuses.items())), first, pool, found)
+        found = estimates.estimate(problem, pool)
+        searched = estimates.searches(problem, pool)
+        return cls(results.count, dict(sorted(statuses.items())), first, pool, found, searched)
 
     @property
     def solved(self) -> str:
@@ -52,7 +54,7 @@ class Findings:
             among = f" among {pool.size:,} of the tasks (see --compare)" * (pool.size < self.count)
             text = f"Not all pairs were compared: only {which}{among}."
         if any(e.method == estimates.SEARCH for e in self.estimates):
-            text += " A local search then climbed to steeper pairs, which are not among the tasks."
+            text += " A local search then climbed from them to new pairs, which are not among the tasks."
         if len(pool.varying) > 1:
             text += f" The distance between tasks is over {', '.join(pool.varying)} together."
         for controller in estimates.CONTROLLERS:
@@ -61,6 +63,8 @@ class Findings:
                 text += (
                     f" No two {controller} gains differ by enough to tell from the solver's error."
                 )
+            elif self.searched and all(e.indices for e in own):
+                text += f" The local search found no {controller} pair that counts."
             if any(e.growing for e in own):
                 text += (
                     f" The {controller} slope kept growing as its pair closed in, so that map may "
