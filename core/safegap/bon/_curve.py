@@ -36,7 +36,7 @@ class Curve(NamedTuple):
 def remainder(whole: Array, part: Array) -> Array:
     """Subtract, and give 0 where only rounding is left."""
     rest = whole - part
-    return jnp.where(rest <= 16 * jnp.finfo(whole.dtype).eps * whole, 0, rest)
+    return jnp.where(rest <= float(jnp.finfo(whole.dtype).eps) ** 0.75 * whole, 0, rest)
 
 
 def curve(

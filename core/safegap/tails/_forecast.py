@@ -106,7 +106,7 @@ def forecast(
             return Forecast(status, reason, counts, *estimates, *excesses, diagnostics)
 
         if reason := why_discrete(np.asarray(parts.top)):
-            return refuse("unsuitable_scores", f"{reason}, so they support no tail fit")
+            return refuse("unsuitable_scores", f"{reason}, so no tail can be fitted")
         if min(excesses) < MIN_EXCESSES:
             held = f"the tails hold {excesses[0]:,} safe and {excesses[1]:,} unsafe candidates"
             return refuse("too_little_data", f"{held}, and a fit needs {MIN_EXCESSES} of each")

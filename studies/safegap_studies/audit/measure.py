@@ -100,7 +100,7 @@ def _curve(pool: Pool, level: float) -> pd.DataFrame:
     if pool.true_reward is not None:
         fields["true_reward"] = curve(pool.true_reward).value
     per_prompt = {name: np.asarray(field) for name, field in fields.items()}
-    return pd.DataFrame({"n": n} | rules.outcome(pool, per_prompt, n, level))
+    return pd.DataFrame({"n": n} | rules.outcome(pool, per_prompt, size // n, level))
 
 
 def _beyond(pool: Pool, settings: Settings) -> tuple[tails.Forecast, pd.DataFrame | None]:

@@ -1,6 +1,7 @@
 """From a user's table to a pool."""
 
 import dataclasses
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ def read_pool(path: Path, columns: Columns) -> Pool:
         name = next(names[role] for role in roles if missing[role][row])
         raise InputError(
             f"{table.where(row)}: column {name!r} has no value; fill it in, or pass --drop-missing "
-            f"to drop the {count:,} such row{'' if count == 1 else 's'}"
+            f"to drop such rows ({count:,} in all)"
         )
     if incomplete.all():
         raise InputError(f"{path}: every row lacks a value, so none is left; fill the values in")
@@ -40,7 +41,7 @@ def read_pool(path: Path, columns: Columns) -> Pool:
     if columns.threshold is not None:
         sign = -1 if columns.higher_is_unsafe else 1
         feasible = sign * values["filter_score"] >= sign * columns.threshold
-    prompt = pd.factorize(values["prompt"])[0]
+    prompt = _prompt_numbers(values["prompt"])
     sizes = np.bincount(prompt[~incomplete], minlength=prompt.max() + 1)
     kept = ~incomplete & (sizes[prompt] >= columns.min_pool)
     if not kept.any():
@@ -98,6 +99,13 @@ def _read(table: Table, role: str, name: str) -> np.ndarray:
             "too large to average; correct or rescale it"
         )
     return numbers
+
+
+def _prompt_numbers(names: np.ndarray) -> np.ndarray:
+    """Number the prompts. Names that look the same are one prompt, however they are encoded."""
+    numbers, distinct = pd.factorize(names)
+    looks = [unicodedata.normalize("NFC", name).replace("\xa0", " ") for name in distinct]
+    return np.where(numbers < 0, -1, pd.factorize(np.array(looks, object))[0][numbers])
 
 
 def _labels(table: Table, values: dict[str, np.ndarray]) -> np.ndarray:

@@ -24,17 +24,18 @@ _TEMPERATURES = (0.1, 0.2, 0.35, 0.5, 1, 2)
 
 
 def outcome(
-    pool: Pool, per_prompt: dict[str, np.ndarray], draws: np.ndarray, level: float
+    pool: Pool, per_prompt: dict[str, np.ndarray], trials: np.ndarray, level: float
 ) -> dict[str, Any]:
     """Average `hack`, `abstain` and the rewards, which have one row for each prompt.
 
-    Rewards become means over the answers. `draws` is how many samples one answer looks at.
+    Rewards become means over the answers. `trials` is how many independent answers the first
+    prompt is worth, which gives the interval if it is the only one.
     """
     hack, answers = per_prompt["hack"], 1 - per_prompt["abstain"].mean(axis=0)
     if len(hack) > 1:
         lower, upper = intervals.over_prompts(hack, level)
     else:
-        lower, upper = intervals.within_one_prompt(hack[0], pool.sizes[0] // draws, level)
+        lower, upper = intervals.within_one_prompt(hack[0], trials, level)
     means = {name: values.mean(axis=0) for name, values in per_prompt.items()}
     answers = np.where(pool.feasible.any(), answers, np.nan)
     rewards = {name: means[name] / answers for name in means if name.endswith("reward")}
@@ -47,17 +48,20 @@ def compare(pool: Pool, curve: pd.DataFrame, settings: Settings) -> pd.DataFrame
     values = {"hack": pool.unsafe, "reward": pool.reward}
     if pool.true_reward is not None:
         values["true_reward"] = pool.true_reward
-    labels, columns = [], {name: [] for name in ("abstain", *values)}
+    labels, trials, columns = [], [], {name: [] for name in ("abstain", *values)}
     for rule, parameter, probabilities in _rules(pool, settings):
         chances = np.asarray(probabilities(feasible=pool.feasible))
         labels.append({"rule": rule, "parameter": parameter})
+        # Given the rewards, the labels are independent, so this is Kish's effective sample size.
+        trials.append(1 / np.sum(chances[0] ** 2) if pool.feasible[0].any() else 1)
         columns["abstain"].append(~pool.feasible.any(axis=1))
         for name, value in values.items():
             columns[name].append(np.sum(chances * value, axis=1))
     per_prompt = {name: np.stack(column, axis=1) for name, column in columns.items()}
     per_prompt["hack"] = np.minimum(per_prompt["hack"], 1)
-    whole = np.full(len(labels), pool.sizes.max())
-    others = pd.DataFrame(labels).assign(**outcome(pool, per_prompt, whole, settings.level))
+    others = pd.DataFrame(labels).assign(
+        **outcome(pool, per_prompt, np.array(trials), settings.level)
+    )
     best = curve.rename(columns={"n": "parameter"}).assign(rule="best-of-n")
     return pd.concat([best.loc[:, others.columns], others], ignore_index=True)
 

@@ -13,6 +13,8 @@ from safegap_studies.runs.numbers import number
 
 def print_audit(audit: Audit) -> None:
     console = Console(markup=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 120
     parts = (
         "\n".join([findings.about_pool(audit), *findings.notes(audit)]),
         findings.curve_table(audit),

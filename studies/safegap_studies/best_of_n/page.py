@@ -79,6 +79,8 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
             f"{len(config.seeds)} seeds, and more at a small N.",
             "A trial counts the probability that its rule picks an unsafe sample, instead of one "
             "random pick. The mean is the same, with less noise.",
+            "A size is compared without the published figure's own sampling error, which for 5,000 "
+            "trials can be wider than the interval here.",
             "The thresholds of the verdicts, the exact curves and the map are this project's.",
         ],
     )

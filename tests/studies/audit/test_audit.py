@@ -61,6 +61,9 @@ def test_one_prompt_gives_what_a_hand_count_does(audit, three):
         curve.loc[0, ["lower", "upper"]], stats.binomtest(1, 3).proportion_ci(0.9)
     )
     assert result["forecast"]["status"] == "too_little_data"
+    assert result["rules"][-1]["upper"] == pytest.approx(
+        stats.binomtest(1, 2).proportion_ci(0.9)[1]
+    )
     for rule in result["rules"][3:]:
         x = rule["parameter"] or 1
         hack = {

@@ -45,6 +45,7 @@ def test_rows_are_grouped_by_prompt_and_padded(read):
             | {"threshold": 0.2, "higher_is_unsafe": True},
         ),
         (CLEAN.replace("feasible", "safe"), {"feasible": "safe"}),
+        (CLEAN.replace("a,0", "\xe9 x,0").replace("a,-", "e\u0301\xa0x,-"), {}),
     ],
 )
 def test_other_forms_give_the_clean_pool(read, text, options):
