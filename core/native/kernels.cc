@@ -113,6 +113,14 @@ void certify(const Group<V>& group, Arena<V> arena, N n, M m, M p, Both both) {
   group.store(2, measures);
 }
 
+template <class V, class N> void riccati(const Group<V>& group, Arena<V> arena, N n) {
+  const auto A = group.load(arena, 0, n, n), G = group.load(arena, 1, n, n),
+             H = group.load(arena, 2, n, n), X = arena.copy(H);
+  const V converged = flag<V>(double_up(arena, A, G, H, false, false, &X).converged);
+  group.store(0, X.data);
+  group.store(1, &converged);
+}
+
 template <class V, class N> void stein(const Group<V>& group, Arena<V> arena, N n) {
   const V infinity = splat<V>(__builtin_inf());
   auto F = group.load(arena, 0, n, n), T = arena.matrix(n, n);
@@ -139,7 +147,8 @@ template <class V, class N> void stein(const Group<V>& group, Arena<V> arena, N 
 
 template <class V, class N, class M> void solve(const Group<V>& group, Arena<V> arena, N n, M m) {
   const auto x = group.load(arena, 1, n, m);
-  Factors(arena, group.load(arena, 0, n, n)).solve(x);
+  const auto matrix = group.load(arena, 0, n, n);
+  Factors(arena, matrix).solve(x);
   group.store(0, x.data);
 }
 
@@ -163,8 +172,16 @@ template <class V> void run_group(const Group<V>& group, Arena<V> arena) {
       if (n == 4 && m == 4 && in[2].cols == 4)
         return certify(group, arena, Fixed<4>{}, Fixed<4>{}, Fixed<4>{}, 8);
       return certify(group, arena, n, m, in[2].cols, m + in[2].cols);
+    case Kernel::kRiccati:
+      return with_sizes(n, n, [&](auto n, auto) { riccati(group, arena, n); });
     case Kernel::kStein:
       return with_sizes(n, n, [&](auto n, auto) { stein(group, arena, n); });
+    case Kernel::kAmplification:
+      return with_sizes(n, n, [&](auto n, auto) {
+        const auto F = group.load(arena, 0, n, n);
+        const V result = amplification(arena, F);
+        group.store(0, &result);
+      });
     case Kernel::kSolve:
       return with_sizes(n, m, [&](auto n, auto m) { solve(group, arena, n, m); });
   }

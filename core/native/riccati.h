@@ -12,13 +12,16 @@ template <class V> struct Doubled {
 };
 
 // Replaces H by the solution of X = H + AᵀX(I + GX)⁻¹A, and uses up A and G.
+// With `salvaged`, that gets the solution, or failing that the iterate that moved least.
 template <class V, class Square>
-Doubled<V> double_up(Arena<V> arena, Square A, Square G, Square H, bool monotone, bool traces) {
+Doubled<V> double_up(Arena<V> arena, Square A, Square G, Square H, bool monotone, bool traces,
+                     const Square* salvaged = nullptr) {
   const auto n = A.rows;
   Square W = arena.matrix(n, n), M = arena.matrix(n, n), T = arena.matrix(n, n),
          U = arena.matrix(n, n);
   Doubled<V> result{};
   Mask<V> running = ~Mask<V>{};
+  V least = splat<V>(__builtin_inf());
   for (int step = 0; step < Number<V>::doublings; ++step) {
     Arena<V> local = arena;
     multiply(W, G, H);
@@ -34,6 +37,12 @@ Doubled<V> double_up(Arena<V> arena, Square A, Square G, Square H, bool monotone
     if (monotone) running &= trace(U) >= -Number<V>::root_eps * abs(trace(H));
     const Mask<V> finished = running & (remainder <= Number<V>::eps);
     result.converged |= finished;
+    if (salvaged) {
+      const V move = absolute_sum(U) / (absolute_sum(H) + Number<V>::tiny);
+      const Mask<V> keep = finished | (running & (move < least));
+      least = keep ? move : least;
+      EACH(H, (*salvaged)(i, j) = keep ? H(i, j) : (*salvaged)(i, j));
+    }
     if (traces && any(finished)) {
       result.steps = finished ? splat<V>(step) : result.steps;
       result.first_trace = finished ? trace(M) : result.first_trace;

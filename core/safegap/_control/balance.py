@@ -6,7 +6,7 @@ from jax import Array, lax
 from safegap._control.layout import DENSE
 from safegap._control.precise import power_of_two
 
-_SWEEPS = 40
+_SWEEPS = 100
 
 
 def state_units(A: Array, G: Array, H: Array) -> Array:
@@ -17,14 +17,17 @@ def state_units(A: Array, G: Array, H: Array) -> Array:
     """
     A, G, H = abs(A), abs(G), abs(H)
 
-    def sweep(_: Array, d: Array) -> Array:
-        scaled = A * d / d.mT
-        rows = (scaled + G / d / d.mT).sum(-1)[..., None, :]
-        columns = (scaled + H * d * d.mT).sum(-2)[..., None, :]
+    def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        k, d, _ = state
+        rows = (DENSE.mm(d, A.mT) + DENSE.mm(1 / d, G)) / d
+        columns = (DENSE.mm(1 / d, A) + DENSE.mm(d, H)) * d
         step = jnp.sqrt(jnp.sqrt(rows)) / jnp.sqrt(jnp.sqrt(columns))
-        return d * jnp.where((step > 0) & (step < jnp.inf), step, 1)
+        # A task whose states all stand still stays so, however long its neighbours go on.
+        moves = (step > 0) & (step < jnp.inf) & (abs(step - 1) > 0.03)
+        return k + 1, d * jnp.where(moves, step, 1), moves.any()
 
-    d = lax.fori_loop(0, _SWEEPS, sweep, jnp.ones_like((A + G + H)[..., :1, :]))
+    state = (jnp.int32(0), jnp.ones_like((A + G + H)[..., :1, :]), jnp.array(True))
+    d = lax.while_loop(lambda s: s[2] & (s[0] < _SWEEPS), sweep, state)[1]
     return power_of_two(d * 2**0.5)
 
 

@@ -14,6 +14,8 @@ from jax import Array, lax
 from safegap._control import balance, doubling, precise
 from safegap._control.certificate import first_status, input_status
 from safegap._control.layout import DENSE as la
+from safegap._control.linear import KernelLayout
+from safegap._control.portable import Kernels
 from safegap._control.precision import precision
 from safegap._control.status import Status
 
@@ -41,7 +43,7 @@ class Local(NamedTuple):
 
 
 def solve(
-    discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array | None = None
+    kernels: Kernels, discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array | None = None
 ) -> Solution:
     """Solve a tile of tasks. Each that fails gets its cause, and NaN."""
     S = jnp.zeros_like(B) if S is None else S
@@ -49,14 +51,16 @@ def solve(
     Q, R = la.symmetric(Q), la.symmetric(R)
     d, e = balance.riccati_units(A, B, Q, R, discrete)
     problem = (A * d / d.mT, B * e / d.mT, Q * d * d.mT, R * e * e.mT, S * e * d.mT)
-    found = _attempts(discrete, problem, status == Status.OK)
+    found = _attempts(kernels, discrete, problem, status == Status.OK)
     status = jnp.where(status == Status.OK, found.status, status)
     ok = status == Status.OK
     X, K = la.where(ok, found.X / d / d.mT, jnp.nan), la.where(ok, found.K * e.mT / d, jnp.nan)
     return Solution(X, K, jnp.where(ok, found.residual, jnp.nan), status)
 
 
-def around(discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array, X: Array) -> Local:
+def around(
+    kernels: Kernels, discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array, X: Array
+) -> Local:
     """Expand the equation around X.
 
     With M the quadratic form in `[x; u]` that the equation minimises and `V = [I; −K]`, the
@@ -72,7 +76,7 @@ def around(discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array, X: 
         terms = [ahead, ahead.mT]
     M = precise.add(la.block([[Q, S], [S.mT, R]]), *terms)
     weight, pull = M.rounded[:, n:, n:], M.rounded[:, n:, :n]
-    solved = la.solve(weight, la.block([[pull, B.mT, la.eye(B)]]))
+    solved = kernels.solve(weight, la.block([[pull, B.mT, la.eye(B)]]))
     K, weighted, inverse = jnp.split(solved, [n, 2 * n], axis=-1)
     V = la.block([[la.eye(A)], [-K]])
     MV = precise.product(M, V)
@@ -85,7 +89,9 @@ def around(discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array, X: 
     return Local(F, la.symmetric(la.mm(B, weighted)), la.symmetric(H), K + correction, size)
 
 
-def _attempts(discrete: bool, problem: tuple[Array, ...], wanted: Array) -> Solution:
+def _attempts(
+    kernels: Kernels, discrete: bool, problem: tuple[Array, ...], wanted: Array
+) -> Solution:
     """Try each start until one is certified. A last attempt, with unit costs, names the cause."""
     A, B, Q, R, S = problem
     limits = precision(A)
@@ -101,7 +107,7 @@ def _attempts(discrete: bool, problem: tuple[Array, ...], wanted: Array) -> Solu
         costs = [jnp.where(last, unit, x) for unit, x in ((la.eye(Q), Q), (la.eye(R), R), (0, S))]
         running = wanted & (best.status != Status.OK)
         start = la.each(starts[k]) * la.eye(A)
-        found, stable = _refine(discrete, (A, B, *costs), start, running)
+        found, stable = _refine(kernels, discrete, (A, B, *costs), start, running)
         status = first_status(
             (~running, best.status),
             (last & ~(stable | stabilized), Status.UNSTABILIZABLE),
@@ -121,7 +127,7 @@ def _attempts(discrete: bool, problem: tuple[Array, ...], wanted: Array) -> Solu
 
 
 def _refine(
-    discrete: bool, problem: tuple[Array, ...], X: Array, running: Array
+    kernels: Kernels, discrete: bool, problem: tuple[Array, ...], X: Array, running: Array
 ) -> tuple[Solution, Array]:
     """Correct X until it stops improving. Return it with its status, and whether it stabilizes."""
     limits = precision(X)
@@ -129,11 +135,12 @@ def _refine(
     def step(state: tuple) -> tuple:
         k, running, old = state
         X = old[0] + old[1]
-        local = around(discrete, *problem, X)
+        local = around(kernels, discrete, *problem, X)
         equation = local[:3]
         if not discrete:
-            equation = doubling.cayley(la, *equation, doubling.cayley_shift(la, *equation))
-        Y, converged, *_ = doubling.riccati(la, *equation, salvage=True)
+            shift = doubling.cayley_shift(la, *equation)
+            equation = doubling.cayley(KernelLayout(kernels), *equation, shift)
+        Y, converged = kernels.riccati(*equation)
         error = la.size(Y) / (la.size(X) + limits.tiny)
         settled = (error <= 2 * limits.eps) | (k >= 3) & (error > old[3] / 2)
         new = (X, Y, local, error, converged)
@@ -146,7 +153,7 @@ def _refine(
         lambda s: s[1].any() & (s[0] < _ROUNDS), step, state
     )[2]
 
-    stable, fragility = _stability(discrete, problem, local, Y)
+    stable, fragility = _stability(kernels, discrete, problem, local, Y)
     residual = la.size(local.H) / (local.size + limits.tiny)
     status = first_status(
         (stable & (fragility < 0.05) & converged & (error <= limits.careful), Status.OK),
@@ -159,7 +166,7 @@ def _refine(
 
 
 def _stability(
-    discrete: bool, problem: tuple[Array, ...], local: Local, Y: Array
+    kernels: Kernels, discrete: bool, problem: tuple[Array, ...], local: Local, Y: Array
 ) -> tuple[Array, Array]:
     """Whether the loop is stable, and how much of its margin X's uncertainty could use up.
 
@@ -173,12 +180,12 @@ def _stability(
     floor = la.each(size) * 2.0 ** -precise.head_bits(Q, n) / n
     noise = (abs(Q) + floor) * la.eye(Q) + la.mm(K.mT, abs(R) * la.eye(R), K)
     if not discrete:
-        F, E = doubling.cayley_loop(la, F)
+        F, E = doubling.cayley_loop(KernelLayout(kernels), F)
         noise, G = la.mm(E.mT, noise, E), la.mm(E, G, E.mT)
-    sums, amplification = doubling.stein(la, jnp.stack([F, F.mT]), jnp.stack([eps * noise, G]))
-    drift, gramian = sums
+    sums, amplification = kernels.stein(jnp.concat([F, F.mT]), jnp.concat([eps * noise, G]))
+    drift, gramian = jnp.split(sums, 2)
     fragility = abs(la.total(drift * gramian)) + abs(la.total(Y * gramian))
-    return (amplification < jnp.inf).all(0), fragility
+    return (amplification < jnp.inf).reshape(2, -1).all(0), fragility
 
 
 def _choose(condition: Array, new: T, old: T) -> T:

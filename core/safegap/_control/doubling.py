@@ -36,10 +36,10 @@ def riccati(
     A, G, H = (x + la.each(nothing) for x in (A, G, H))
 
     def step(state: tuple) -> tuple:
-        k, running, A, G, H, result, least = state
+        k, running, A, At, G, H, result, least = state
         both = la.solve(la.eye(A) + la.mm(G, H), la.block([[A, G]]))
         M, N = la.part(both, columns=slice(n)), la.part(both, columns=slice(n, None))
-        increment = la.symmetric(la.mm(la.t(A), la.mm(H, M)))
+        increment = la.symmetric(la.mm(At, la.mm(H, M)))
         H = H + increment
         power = la.squared_norm(M)
         remainder = jnp.maximum(la.squared_norm(A), power) * power
@@ -59,12 +59,13 @@ def riccati(
             jnp.where(finished, la.total(M * la.t(M)), result.second_trace),
         )
         running &= ~finished & (remainder < jnp.inf)
-        G = G + la.symmetric(la.mm(A, N, la.t(A)))
-        return k + 1, running, la.mm(A, M), G, H, result, least
+        G, A = G + la.symmetric(la.mm(A, N, At)), la.mm(A, M)
+        return k + 1, running, A, la.t(A), G, H, result, least
 
     start = Doubled(H, nothing > 0, nothing, nothing, nothing)
-    state = (jnp.int32(0), nothing == 0, A, G, H, start, nothing + jnp.inf)
-    return lax.while_loop(lambda s: s[1].any() & (s[0] < limits.doublings), step, state)[5]
+    # Aᵀ is carried because a product with a transposed factor is three times slower on a CPU.
+    state = (jnp.int32(0), nothing == 0, A, la.t(A), G, H, start, nothing + jnp.inf)
+    return lax.while_loop(lambda s: s[1].any() & (s[0] < limits.doublings), step, state)[6]
 
 
 def stein(la: Layout, F: Array, C: Array) -> tuple[Array, Array]:

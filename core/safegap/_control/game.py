@@ -34,7 +34,18 @@ class Solution(NamedTuple):
     differentiable: Array
 
 
-def fast(kernels: Kernels, *game: Array) -> tuple[Solution, Array]:
+class Found(NamedTuple):
+    """What a route finds, from which `conclude` makes the solution."""
+
+    limit: Limit
+    K: Array
+    F: Array
+    """The worst-case loop, in discrete time and in any coordinates."""
+    sigma: Array
+    status: Array
+
+
+def fast(kernels: Kernels, *game: Array) -> tuple[Found, Array]:
     """Solve in discrete time by plain doubling. Also return which tasks that leaves open."""
     A, B, D, Q, R, *given = game
     tasks = tiles.count(*game)
@@ -49,18 +60,18 @@ def fast(kernels: Kernels, *game: Array) -> tuple[Solution, Array]:
     K, F, evidence = kernels.certify(A, B, D, Q, R, limit.X, _finite(limit.mu))
     easy = evidence.easy & (~jnp.isnan(given[0][:, 0, 0]) if given else limit.located)
     status = jnp.where(limit.located, Status.OK, Status.INFEASIBLE).astype(jnp.int32)
-    return _solution(kernels, limit, given, K, F, jnp.zeros_like(limit.X[:, :1]), status), ~easy
+    return Found(limit, K, F, jnp.zeros_like(limit.X[:, :1]), status), ~easy
 
 
-def discrete(kernels: Kernels, *game: Array) -> Solution:
+def careful_route(kernels: Kernels, discrete: bool, *game: Array) -> Found:
     """Solve in discrete time by defect correction, from the LQR solution upwards."""
-    lqr = careful.solve(True, game[0], game[1], game[3], game[4])
-    (A, B, D, Q, R), start, units, status = _prepared(True, game, lqr)
+    lqr = careful.solve(kernels, discrete, game[0], game[1], game[3], game[4])
+    (A, B, D, Q, R), start, units, status = _prepared(discrete, game, lqr)
     given, active = game[5:], status == Status.OK
 
     def around(mu: Array, X: Array) -> careful.Local:
         inputs, weight = game_inputs(la, B, D, R, mu)
-        return careful.around(True, A, inputs, Q, weight, 0 * inputs, X)
+        return careful.around(kernels, discrete, A, inputs, Q, weight, 0 * inputs, X)
 
     def probe(mu: Array, active: Array, X: Array) -> tuple[Array, Probe]:
         X, probe = kernels.probe((*around(mu, X)[:3], D), 0 * mu, mu, active, X, base=X)
@@ -70,13 +81,13 @@ def discrete(kernels: Kernels, *game: Array) -> Solution:
     # The last probe has checked the definiteness conditions.
     local = around(_finite(limit.mu), limit.X)
     K = local.K[:, : B.shape[-1]]
-    stable = kernels.stein(jnp.concatenate([local.F, A - la.mm(B, K)]), 0 * A[:1])[1] < jnp.inf
+    stable = kernels.amplification(jnp.concat([local.F, A - la.mm(B, K)])) < jnp.inf
     certified = stable.reshape(2, -1).all(0) & _small(local.H, local.size)
     status = _verdict(status, limit, certified, given)
-    return _restored(_solution(kernels, limit, given, K, local.F, 0 * units[0], status), *units)
+    return _restored(Found(limit, K, local.F, 0 * units[0], status), *units)
 
 
-def continuous(kernels: Kernels, lqr: careful.Solution, *game: Array) -> Solution:
+def continuous(kernels: Kernels, lqr: careful.Solution, *game: Array) -> Found:
     """Solve in continuous time, for `Y = X(I + σX)⁻¹`, from the LQR solution upwards.
 
     X grows without bound at one kind of limit. There `I − σY` turns singular, like a margin.
@@ -104,14 +115,13 @@ def continuous(kernels: Kernels, lqr: careful.Solution, *game: Array) -> Solutio
     size = 2 * la.size(ahead) + la.size(la.mm(abs(Y), abs(G), abs(Y))) + la.size(Q)
     K = la.mm(weighted, solver.solve(eye - la.each(sigma) * Y, Y))
     loops = doubling.cayley_loop(solver, jnp.concatenate([drift - la.mm(G, Y), A - la.mm(B, K)]))[0]
-    stable = (kernels.stein(loops, 0 * A[:1])[1] < jnp.inf).reshape(2, -1)
+    stable = (kernels.amplification(loops) < jnp.inf).reshape(2, -1)
     unbounded = ~limit.on_circle & (limit.mu < jnp.inf) & (not given)
     certified = stable[0] & (stable[1] | unbounded) & _small(ahead + ahead.mT - spent + Q, size)
     status = _verdict(status, limit, certified, given)
     status = jnp.where((status == Status.OK) & unbounded, Status.NEEDS_SLACK, status)
     sigma = la.each(sigma) + 0 * units[0]
-    solution = _solution(kernels, limit, given, K, loops[: len(Y)], sigma, status)
-    return _restored(solution, *units)
+    return _restored(Found(limit, K, loops[: len(Y)], sigma, status), *units)
 
 
 def bounded_form(A: Array, G: Array, Q: Array, Sigma: Array) -> tuple[Array, Array]:
@@ -134,9 +144,9 @@ def _prepared(
     return balanced, lqr.X * d * d.mT, (d, e), status
 
 
-def _restored(solution: Solution, d: Array, e: Array) -> Solution:
-    X, K, sigma = solution.X / d / d.mT, solution.K * e.mT / d, solution.sigma * d * d
-    return solution._replace(X=X, K=K, sigma=sigma)
+def _restored(found: Found, d: Array, e: Array) -> Found:
+    limit = found.limit._replace(X=found.limit.X / d / d.mT)
+    return found._replace(limit=limit, K=found.K * e.mT / d, sigma=found.sigma * d * d)
 
 
 def _at_level(
@@ -185,10 +195,9 @@ def _verdict(status: Array, limit: Limit, certified: Array, given: object) -> Ar
     )
 
 
-def _solution(
-    kernels: Kernels, limit: Limit, given: object, K: Array, F: Array, sigma: Array, status: Array
-) -> Solution:
-    """F is the worst-case loop in discrete time. The given γ is the caller's to return."""
+def conclude(kernels: Kernels, found: Found, given: bool) -> Solution:
+    """Blank the failed tasks, and find which have a derivative. A given γ is the caller's."""
+    limit, K, F, sigma, status = found
     solved = (status == Status.OK) | (status == Status.NEEDS_SLACK)
     on_circle = solved & limit.on_circle
     differentiable = (
@@ -206,8 +215,9 @@ def _simple(kernels: Kernels, limit: Limit, F: Array) -> Array:
     weighted differently by different drives.
     """
     n, blur = F.shape[-1], precision(F).offset ** 0.25
-    drives = np.random.default_rng(0).normal(size=(2, 1, n, n)) * np.geomspace(1, 0.1, n)
-    first, second = (kernels.stein(F, (w @ w.mT).astype(F.dtype))[0] for w in drives)
+    roots = np.random.default_rng(0).normal(size=(2, n, n)) * np.geomspace(1, 0.1, n)
+    drives = jnp.asarray(roots @ roots.mT, F.dtype)
+    first, second = lax.map(lambda drive: kernels.stein(F, drive[None])[0], drives)
     first, second = first / la.each(la.size(first)), second / la.each(la.size(second))
     one_pole = (la.size(first - second) < 2 * blur) & (limit.margin**2 > 4 * limit.distance)
     return jnp.where(limit.on_circle, one_pole, limit.isolation > 1 - blur) & (limit.mu < jnp.inf)

@@ -86,12 +86,13 @@ class _Game(routes.Routed):
 
     def evaluate(self, kernels: Kernels, *stacks: Array) -> game.Solution:
         if self.discrete:
-            solution, hard = game.fast(kernels, *stacks)
-            again = functools.partial(game.discrete, kernels)
-            return self.finish(kernels, again, stacks, hard, solution)
-        A, B, _, Q, R, *_ = stacks
-        lqr = Riccati(self.backend, False, self.careful).evaluate(kernels, A, B, Q, R)
-        return game.continuous(kernels, lqr, *stacks)
+            found, hard = game.fast(kernels, *stacks)
+            found = self.finish(kernels, game.careful_route, stacks, hard, found)
+        else:
+            A, B, _, Q, R, *_ = stacks
+            lqr = Riccati(self.backend, False, self.careful).evaluate(kernels, A, B, Q, R)
+            found = game.continuous(kernels, lqr, *stacks)
+        return game.conclude(kernels, found, given=len(stacks) == 6)
 
     def tangents(
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]

@@ -10,6 +10,7 @@ import operator
 import jax.numpy as jnp
 from jax import Array, lax
 
+from safegap._control import lapack
 from safegap._control.precision import precision
 
 
@@ -39,14 +40,16 @@ class Layout:
         return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
     def solve(self, matrix: Array, right: Array) -> Array:
-        return jnp.linalg.solve(matrix, right)
+        return lapack.solve(matrix, right)
 
     def positive(self, matrix: Array) -> Array:
         """Whether a symmetric matrix is positive definite."""
-        return jnp.isfinite(self.total(lax.linalg.cholesky(matrix, symmetrize_input=False)))
+        return jnp.isfinite(self.total(lapack.cholesky(matrix)))
 
     def total(self, x: Array) -> Array:
-        return x.sum((self.rows, self.columns))
+        if max(x.shape[-2:]) <= _SPELL_OUT:
+            return _sum(list(jnp.unstack(_sum(list(jnp.unstack(x, axis=-2))), axis=-1)))
+        return x.sum((-2, -1))
 
     def mm(self, *factors: Array) -> Array:
         return functools.reduce(self.product, factors)
@@ -58,7 +61,7 @@ class Layout:
         return (x + self.t(x)) / 2
 
     def trace(self, x: Array) -> Array:
-        return self.total(jnp.where(self.eye(x) > 0, x, 0))
+        return self.total(x * self.eye(x))
 
     def size(self, x: Array) -> Array:
         """The entrywise 1-norm, which cannot overflow where a sum of squares would."""
@@ -109,28 +112,36 @@ class _Lanes(Layout):
         return _sum([a[:, k : k + 1] * b[k : k + 1] for k in range(a.shape[1])])
 
     def solve(self, matrix: Array, right: Array) -> Array:
-        """Gauss-Jordan elimination with partial pivoting. Each step drops the column it cleared."""
-        n = matrix.shape[0]
-        work = self.block([[matrix, right]])
-        index = jnp.arange(n)[:, None, None]
-        for k in range(n):
-            old = pivot = work[k : k + 1]
-            best, place = abs(old[:, :1]), jnp.full_like(old[:, :1], k, index.dtype)
-            for i in range(k + 1, n):
-                size = abs(work[i : i + 1, :1])
-                pivot = jnp.where(size > best, work[i : i + 1], pivot)
-                best, place = jnp.maximum(size, best), jnp.where(size > best, i, place)
-            row = pivot[:, 1:] / pivot[:, :1]
-            work = jnp.where(index == place, old, work)
-            work = jnp.where(index == k, row, work[:, 1:] - work[:, :1] * row)
-        return work
+        """Gauss-Jordan elimination. A weak pivot row gains the stronger rows below it.
+
+        With their signs matched that bounds the multipliers as an exchange would, and needs
+        neither a search nor a permutation.
+        """
+        n, take = matrix.shape[0], functools.partial(lax.dynamic_slice_in_dim, slice_size=1, axis=1)
+        eye, below = self.eye(matrix), jnp.tri(n, k=-1, dtype=matrix.dtype)[:, :, None]
+
+        # The loop carries the next column and its signs. Were they fused into the elimination,
+        # XLA would work them out again for every entry, in scalar code.
+        def ready(work: Array, k: Array | int) -> tuple[Array, Array, Array]:
+            column = take(work, k)
+            stronger = (abs(column) > 2 * abs(take(column, k, axis=0))).astype(work.dtype)
+            return work, column, jnp.copysign(take(eye, k) + take(below, k) * stronger, column)
+
+        def clear(k: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            (work, column, signs), here = state, take(eye, k)
+            row = self.product(self.t(signs), work) / self.product(self.t(signs), column)
+            return ready((work - column * row) * (1 - here) + here * row, k + 1)
+
+        return lax.fori_loop(0, n, clear, ready(self.block([[matrix, right]]), 0))[0][:, n:]
 
     def positive(self, matrix: Array) -> Array:
-        ok = matrix[0, 0] > 0
-        while len(matrix) > 1:
-            matrix = matrix[1:, 1:] - matrix[1:, :1] * (matrix[:1, 1:] / matrix[:1, :1])
-            ok &= matrix[0, 0] > 0
-        return ok
+        def clear(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            work, ok = state
+            row = lax.dynamic_slice_in_dim(work, k, 1, 0)
+            pivot = lax.dynamic_slice_in_dim(row, k, 1, 1)
+            return work - self.t(row) * (row / pivot), ok & (pivot[0, 0] > 0)
+
+        return lax.fori_loop(0, len(matrix), clear, (matrix, jnp.ones(matrix.shape[2], bool)))[1]
 
     def total(self, x: Array) -> Array:
         return _sum(list(_sum(list(x))))

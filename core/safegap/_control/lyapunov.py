@@ -8,9 +8,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 
-from safegap._control import balance, linear, precise, routes, tangents
+from safegap._control import balance, lapack, linear, precise, routes, tangents
 from safegap._control.arguments import Numbers, checked
 from safegap._control.certificate import finite, first_status, residuals
 from safegap._control.layout import DENSE as la
@@ -82,10 +81,8 @@ class _Lyapunov(routes.Routed):
         easy = (
             residuals(la, error, la.size(X), rows)[1] + limits.eps
         ) * amplification <= limits.easy
-        again = functools.partial(_refine, kernels, self.discrete)
-        return self.finish(
-            kernels, again, stacks, ~easy, _Solution(X, jnp.zeros(len(X), jnp.int32))
-        )
+        fast = _Solution(X, jnp.zeros(len(X), jnp.int32))
+        return self.finish(kernels, _refine, stacks, ~easy, fast)
 
     def tangents(
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
@@ -154,7 +151,7 @@ def _schur(_: Kernels, discrete: bool, F: Array) -> tuple[Callable[[Array], Arra
                 matrix, known = pole * T.conj().mT - eye, la.mm(T.conj().mT, known)
             else:
                 matrix = T.conj().mT + pole * eye
-            y = solve_triangular(matrix, -c - known, lower=True)
+            y = lapack.solve_lower(matrix, -c - known)
             return lax.dynamic_update_slice_in_dim(Y, y, j, -1)
 
         return la.mm(U, lax.fori_loop(0, F.shape[-1], column, 0 * C), U.conj().mT).real

@@ -16,7 +16,7 @@ from safegap._control.portable import Probe
 LARGEST = 32
 """Larger matrices overflow the cache when every entry is a vector, and LAPACK catches up."""
 
-_KERNELS = ("dare", "probe", "certify", "stein", "solve")
+_KERNELS = ("dare", "probe", "certify", "riccati", "stein", "amplification", "solve")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,9 +49,16 @@ class Kernels(portable.Kernels):
         *control, stable, definite = _columns(measures)
         return K, F, GameEvidence(Evidence(*control), stable > 0, definite > 0)
 
+    def riccati(self, A: Array, G: Array, H: Array) -> tuple[Array, Array]:
+        X, converged = _call("riccati", (A, G, H), [H.shape[1:], (1, 1)])
+        return X, converged[:, 0, 0] > 0
+
     def stein(self, F: Array, C: Array) -> tuple[Array, Array]:
         X, amplification = _call("stein", (F, C), [C.shape[1:], (1, 1)])
         return X, amplification[:, 0, 0]
+
+    def amplification(self, F: Array) -> Array:
+        return _call("amplification", (F,), [(1, 1)])[0][:, 0, 0]
 
     def solve(self, matrix: Array, right: Array) -> Array:
         return _call("solve", (matrix, right), [right.shape[1:]])[0]

@@ -13,9 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 
-from safegap._control import balance, response, tiles
+from safegap._control import balance, lapack, response, tiles
 from safegap._control.arguments import Numbers, checked
 from safegap._control.backend import backend
 from safegap._control.certificate import finite, first_status
@@ -158,9 +157,9 @@ def _contractive(
 ) -> tuple[tuple[Array, ...], Array]:
     """Change coordinates so that `‖A‖ < 1`, where doubling has no transient to lose digits in."""
     P, amplification = kernels.stein(A, la.eye(A))
-    L = jnp.linalg.cholesky(P)
+    L = lapack.cholesky(P)
     L = la.where(finite(L), L, la.eye(L))
-    right = solve_triangular(L, la.block([[A.mT, C.mT]]), lower=True).mT
+    right = lapack.solve_lower(L, la.block([[A.mT, C.mT]])).mT
     n = A.shape[-1]
     return (la.mm(L.mT, right[:, :n]), la.mm(L.mT, B), right[:, n:], D), amplification < jnp.inf
 
@@ -176,8 +175,8 @@ def _upper_bound(
         """Complete the square in w, whose weight `I − μDᵀD` has the Cholesky factor L."""
         if not direct:
             return A, cost, B, jnp.zeros_like(B.mT)
-        L = jnp.linalg.cholesky(la.eye(own) - la.each(mu) * own)
-        E, pull = jnp.split(solve_triangular(L, la.block([[B.mT, cross]]), lower=True), 2, -1)
+        L = lapack.cholesky(la.eye(own) - la.each(mu) * own)
+        E, pull = jnp.split(lapack.solve_lower(L, la.block([[B.mT, cross]])), 2, -1)
         lead = la.each(mu) * pull
         return A + la.mm(E.mT, lead), cost + la.mm(pull.mT, lead), E.mT, lead
 
@@ -229,8 +228,10 @@ def _peak(
     width = jnp.minimum(jnp.sqrt(limit.distance / limits.offset), 1)
     step = width * limits.eps**0.25
     points = jnp.stack([guess - step, guess, guess + step, 0 * guess, 0 * guess + jnp.pi])
-    grams = response.gram([x[None] for x in system], points, None if shift is None else shift[None])
-    squares = jnp.maximum(jnp.linalg.eigvalsh(jnp.nan_to_num(grams), symmetrize_input=False), 0)
+    grams = response.gram(
+        [x[None] for x in system], points, None if shift is None else shift[None], refine=True
+    )
+    squares = jnp.maximum(lapack.eigh(jnp.nan_to_num(grams))[0], 0)
     below, middle, above, low, high = jnp.sqrt(squares[..., -1])
 
     slope, curvature = (above - below) / 2, above - 2 * middle + below

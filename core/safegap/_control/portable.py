@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from safegap._control import doubling, tiles
+from safegap._control import doubling, lapack, tiles
 from safegap._control.certificate import Evidence, GameEvidence, close_loop, game_inputs
 from safegap._control.layout import DENSE, LANES, Layout
 
@@ -43,6 +43,8 @@ class Probe(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Kernels:
     on_cpu: bool
+    lanes: bool = True
+    """Allow the layout that is fastest for small matrices, whose pivoting suits easy tasks only."""
 
     def dare(self, *problem: Array) -> tuple[Array, Array, Evidence]:
         """From A, B, Q, R and perhaps S, return X and K by plain doubling."""
@@ -72,10 +74,17 @@ class Kernels:
         """From A, B, D, Q, R, X and μ, return the gain K and the worst-case loop F."""
         return self.tiled(_certify, game)
 
+    def riccati(self, A: Array, G: Array, H: Array) -> tuple[Array, Array]:
+        """See `doubling.riccati`. Return the solution, salvaged if need be, and if it converged."""
+        return self.tiled(lambda *x: doubling.riccati(*x, salvage=True)[:2], (A, G, H))
+
     def stein(self, F: Array, C: Array) -> tuple[Array, Array]:
         """See `doubling.stein`."""
-        X, amplification = self.tiled(doubling.stein, (F, C))
-        return X, amplification
+        return self.tiled(doubling.stein, (F, C))
+
+    def amplification(self, F: Array) -> Array:
+        """See `doubling.amplification`."""
+        return self.tiled(doubling.amplification, (F,))
 
     def solve(self, matrix: Array, right: Array) -> Array:
         return self.tiled(lambda la, matrix, right: la.solve(matrix, right), (matrix, right))
@@ -92,9 +101,12 @@ class Kernels:
     def _plan(self, stacks: Sequence[Array]) -> tuple[Layout, int]:
         """A CPU's tile stays in its cache; an accelerator's is big enough to fill it."""
         n = max(max(x.shape[1:], default=1) for x in stacks)
-        lanes = n <= _LANES_UP_TO and tiles.count(*stacks) >= _LANES_FROM
-        entries = (2**12 if lanes else 2**13) if self.on_cpu else 2**22
-        return LANES if lanes else DENSE, max(1, entries // max(n, 4) ** 2)
+        lanes = self.lanes and n <= _LANES_UP_TO and tiles.count(*stacks) >= _LANES_FROM
+        if not self.on_cpu:
+            return LANES if lanes else DENSE, max(1, 2**22 // max(n, 4) ** 2)
+        if lanes:
+            return LANES, 2**11 // max(n, 4) ** 2
+        return DENSE, min(256, lapack.batch_limit(n, 2 * n))
 
 
 def _in_layout(la: Layout, kernel: Callable[..., T]) -> Callable[..., T]:

@@ -7,7 +7,6 @@ runs only for the tasks that need it. The back end is chosen when it is lowered 
 import abc
 import dataclasses
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,7 +48,7 @@ class Operation(abc.ABC):
 
     def __call__(self, *matrices: Array) -> list[Array]:
         batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
-        stacks = [_stack(x, batch) for x in matrices]
+        stacks = [tiles.stacked(x, batch) for x in matrices]
         # Under `shard_map`, all operands of a primitive must vary over the same mesh axes.
         varying = [jax.typeof(x).mat.varying for x in stacks]
         every = frozenset().union(*varying)
@@ -58,12 +57,6 @@ class Operation(abc.ABC):
             for x, own in zip(stacks, varying, strict=True)
         ]
         return [x.reshape(batch + x.shape[1:]) for x in _solver.bind(*stacks, operation=self)]
-
-
-def _stack(x: Array, batch: tuple[int, ...]) -> Array:
-    if math.prod(x.shape[:-2]) == 1:
-        return x.reshape(1, *x.shape[-2:])
-    return jnp.broadcast_to(x, batch + x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
 
 
 def _describe(*stacks: Any, operation: Operation) -> list[ShapedArray]:

@@ -9,23 +9,39 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array, lax
 
+from safegap._control import lapack, precise
 from safegap._control.layout import DENSE as la
 from safegap._control.precision import precision
 
 
-def gram(system: Sequence[Array], angle: Array, shift: Array | None) -> Array:
-    """Return the smaller of `GᴴG` and `GGᴴ`."""
+def gram(system: Sequence[Array], angle: Array, shift: Array | None, refine: bool = False) -> Array:
+    """Return the smaller of `GᴴG` and `GGᴴ`.
+
+    A sharp peak is an ill-conditioned solve. With `refine`, a precise residual corrects it.
+    """
     A, B, C, D = (lax.complex(x, jnp.zeros_like(x)) for x in system)
     if shift is None:
-        point, weight = lax.complex(jnp.cos(angle), jnp.sin(angle)), jnp.ones_like(angle)
+        point = lax.complex(jnp.cos(angle), jnp.sin(angle))
     else:
-        point, weight = (
-            lax.complex(0 * angle, shift * jnp.sin(angle / 2)),
-            jnp.sin((jnp.pi - angle) / 2),
-        )
-    point, weight = la.each(point), la.each(weight).astype(A.dtype)
-    G = D + weight * la.mm(C, la.solve(point * la.eye(A) - weight * A, B))
+        point = lax.complex(0 * angle, shift * jnp.tan(angle / 2))
+    matrix = la.each(point) * la.eye(A) - A
+    x = la.solve(matrix, B)
+    if refine:
+        x += la.solve(matrix, _residual(system[0], system[1], la.each(point), x))
+    G = D + la.mm(C, x)
     return la.mm(G.conj().mT, G) if G.shape[-1] <= G.shape[-2] else la.mm(G, G.conj().mT)
+
+
+def _residual(A: Array, B: Array, point: Array, x: Array) -> Array:
+    """`B + Ax − point·x`, with the real part of each matrix beside its imaginary part."""
+    parts, eye = la.block([[x.real, x.imag]]), la.eye(B)
+    turn = la.block([[-point.real * eye, -point.imag * eye], [point.imag * eye, -point.real * eye]])
+    terms = (
+        la.block([[B, jnp.zeros_like(B)]]),
+        precise.product(A, parts),
+        precise.product(parts, turn),
+    )
+    return lax.complex(*jnp.split(precise.add(*terms).rounded, 2, -1))
 
 
 def gain(system: Sequence[Array], angle: Array, shift: Array | None) -> Array:
@@ -35,7 +51,7 @@ def gain(system: Sequence[Array], angle: Array, shift: Array | None) -> Array:
     and inverse iteration, which leaves the vector as it is, supplies the derivative.
     """
     N = gram(system, angle, shift)
-    values, vectors = jnp.linalg.eigh(lax.stop_gradient(N))
+    values, vectors = lapack.eigh(lax.stop_gradient(N))
     scale = la.each(values[..., -1]).astype(N.dtype)
     nearby, v = (1 + precision(angle).root_eps) * la.eye(N) - N / scale, vectors[..., -1:]
     v = la.solve(nearby, la.solve(nearby, v)) * precision(angle).eps

@@ -11,7 +11,8 @@ from jax import Array
 from safegap._control import careful, doubling, routes, tangents
 from safegap._control.arguments import Numbers, checked
 from safegap._control.certificate import Evidence, residuals
-from safegap._control.layout import DENSE, Layout
+from safegap._control.layout import DENSE
+from safegap._control.linear import KernelLayout
 from safegap._control.portable import Kernels, standard_form
 from safegap._control.primitive import Output, Tangent
 from safegap._control.results import RiccatiResult
@@ -61,10 +62,9 @@ class Riccati(routes.Routed):
         return [((n, n), None), ((m, n), None), ((), None), ((), jnp.int32)]
 
     def evaluate(self, kernels: Kernels, *stacks: Array) -> careful.Solution:
-        X, K, evidence = kernels.dare(*stacks) if self.discrete else kernels.tiled(_care, stacks)
+        X, K, evidence = kernels.dare(*stacks) if self.discrete else _care(kernels, *stacks)
         fast = careful.Solution(X, K, evidence.residual, jnp.zeros(len(X), jnp.int32))
-        again = functools.partial(careful.solve, self.discrete)
-        return self.finish(kernels, again, stacks, ~evidence.easy, fast)
+        return self.finish(kernels, careful.solve, stacks, ~evidence.easy, fast)
 
     def tangents(
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
@@ -85,13 +85,14 @@ def _solve(operation: Riccati, *problem: Array | None) -> RiccatiResult:
 
 
 def _care(
-    la: Layout, A: Array, B: Array, Q: Array, R: Array, S: Array | None = None
+    kernels: Kernels, A: Array, B: Array, Q: Array, R: Array, S: Array | None = None
 ) -> tuple[Array, Array, Evidence]:
+    la = KernelLayout(kernels)
     asymmetry = la.asymmetry(Q) + la.asymmetry(R)
     Q, R = la.symmetric(Q), la.symmetric(R)
     equation = standard_form(la, A, B, Q, R, S)
     shift = doubling.cayley_shift(la, *equation)
-    X = doubling.riccati(la, *doubling.cayley(la, *equation, shift)).X
+    X, _ = kernels.riccati(*doubling.cayley(la, *equation, shift))
     pull = la.mm(la.t(B), X) if S is None else la.mm(la.t(B), X) + la.t(S)
     K = la.solve(R, pull)
     drift, spent = la.mm(X, A), la.mm(la.t(pull), K)
@@ -101,4 +102,4 @@ def _care(
     # EᵀCE is a residual's counterpart in discrete time, where it compares with X.
     scaled = residuals(la, la.mm(la.t(E), error, E), size, abs(X))[1]
     relative = residuals(la, error, size, abs(X))[0]
-    return X, K, Evidence(relative, scaled, doubling.amplification(la, F), asymmetry)
+    return X, K, Evidence(relative, scaled, kernels.amplification(F), asymmetry)

@@ -36,20 +36,23 @@ class Limit(NamedTuple):
     """`ρ + 1/ρ − 2`, about the square of the slowest pole's distance from the circle."""
 
 
-class _Trail(NamedTuple):
-    """The last three levels at which an indicator was measured, newest first, and its values."""
+class _Trails(NamedTuple):
+    """The last three levels at which each indicator was measured, and its values there.
 
-    levels: tuple[Array, ...]
-    values: tuple[Array, ...]
+    Both are `[3, 2, tasks]`: newest first, then the margin and the pole's distance.
+    """
 
-    def push(self, measured: Array, level: Array, value: Array) -> "_Trail":
-        def shifted(new: Array, old: tuple[Array, ...]) -> tuple[Array, ...]:
-            return tuple(jnp.where(measured, a, b) for a, b in zip((new, *old), old, strict=False))
+    levels: Array
+    values: Array
 
-        return _Trail(shifted(level, self.levels), shifted(value, self.values))
+    def push(self, measured: Array, level: Array, values: Array) -> "_Trails":
+        def shifted(new: Array, old: Array) -> Array:
+            return jnp.where(measured[None], jnp.concat([new[None], old[:2]]), old)
 
-    def root(self) -> tuple[Array, Array]:
-        """Return where the indicator vanishes, infinite if it is not falling, and the doubt."""
+        return _Trails(shifted(jnp.stack([level] * 2), self.levels), shifted(values, self.values))
+
+    def roots(self) -> tuple[Array, Array]:
+        """Return where each indicator vanishes, infinite if it is not falling, and the doubt."""
         (x0, x1, x2), (y0, y1, y2) = self
         slope = (x0 - x1) / (y0 - y1)
         step = -y0 * slope
@@ -68,8 +71,7 @@ class _State(NamedTuple):
     """Trials in a row that failed and measured nothing."""
     polished: Array
     """Trials so far within a few offsets of the limit."""
-    margins: _Trail
-    distances: _Trail
+    trails: _Trails
     limit: Limit
 
 
@@ -78,9 +80,9 @@ def search(
 ) -> Limit:
     """Find the limit of each active task. `probe(mu, active, X)` is as `Kernels.probe`."""
     zero, no = jnp.zeros(len(X), X.dtype), jnp.zeros(len(X), bool)
-    unknown = _Trail((zero + jnp.nan,) * 3, (zero + jnp.nan,) * 3)
+    unknown = jnp.full((3, 2, len(X)), jnp.nan, X.dtype)
     limit = Limit(zero, X, no, no, zero, zero, zero)
-    state = _State(zero, active, zero, zero + jnp.inf, zero, zero, unknown, unknown, limit)
+    state = _State(zero, active, zero, zero + jnp.inf, zero, zero, _Trails(unknown, unknown), limit)
 
     def step(carry: tuple[Array, _State]) -> tuple[Array, _State]:
         k, state = carry
@@ -111,14 +113,14 @@ def _advance(k: Array, state: _State, X: Array, probe: Probe) -> _State:
     feasible, failed = active & probe.feasible, active & ~probe.feasible
     measured = active & probe.solved & ((probe.margin > 0) == probe.feasible)
     distance = _distance(probe)
-    margins = state.margins.push(measured, mu, probe.margin)
-    distances = state.distances.push(feasible, mu, distance)
+    trails = state.trails.push(
+        jnp.stack([measured, feasible]), mu, jnp.stack([probe.margin, distance])
+    )
     low = jnp.where(feasible, jnp.maximum(mu, state.low), state.low)
     high = jnp.where(failed, jnp.minimum(mu, state.high), state.high)
     misses = jnp.where(measured, 0, state.misses + failed)
 
-    margin_root, _ = margins.root()
-    circle_root, doubt = distances.root()
+    (margin_root, circle_root), (_, doubt) = trails.roots()
     root = jnp.minimum(margin_root, circle_root)
     gap = (root - mu) / (offset * mu)  # in offsets
     near = feasible & (abs(gap) < 4)
@@ -154,7 +156,7 @@ def _advance(k: Array, state: _State, X: Array, probe: Probe) -> _State:
     )
     active &= ~(arrived | closed | harmless) & (high > 0)
     polished = state.polished + (near | (high - low <= 4 * offset * low))
-    return _State(trial, active, low, high, misses, polished, margins, distances, limit)
+    return _State(trial, active, low, high, misses, polished, trails, limit)
 
 
 def _first_trial(probe: Probe, distance: Array) -> Array:

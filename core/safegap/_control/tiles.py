@@ -3,6 +3,7 @@
 A stack is an array whose first axis has one entry per task, or a single entry that all share.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -17,6 +18,13 @@ def count(*stacks: Array) -> int:
     return jnp.broadcast_shapes(*(x.shape[:1] for x in stacks))[0]
 
 
+def stacked(x: Array, batch: tuple[int, ...]) -> Array:
+    """Turn matrices whose leading axes broadcast to `batch` into a stack."""
+    if math.prod(x.shape[:-2]) == 1:
+        return x.reshape(1, *x.shape[-2:])
+    return jnp.broadcast_to(x, batch + x.shape[-2:]).reshape(math.prod(batch), *x.shape[-2:])
+
+
 def spread(x: Array, tasks: int) -> Array:
     return jnp.broadcast_to(x, (tasks, *x.shape[1:]))
 
@@ -27,21 +35,24 @@ def over_all(function: Callable[..., T], stacks: Sequence[Array], size: int) -> 
     if tasks <= size:
         return function(*stacks)
 
-    def tile(start: Array | int) -> Any:
+    @jax.jit
+    def tile(start: Array) -> Any:
         return function(
             *(x if len(x) == 1 else lax.dynamic_slice_in_dim(x, start, size) for x in stacks)
         )
 
     def step(index: Array, results: Any) -> Any:
-        start = jnp.minimum(index * size, tasks - size)
+        start = jnp.minimum(index * size, tasks - size).astype(jnp.int32)
         return jax.tree.map(
             lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, 0),
             results,
             tile(start),
         )
 
-    shapes = jax.eval_shape(tile, 0)
-    empty = jax.tree.map(lambda x: lax.empty((tasks, *x.shape[1:]), x.dtype), shapes)
+    # `zeros_like` keeps the mesh axes that a result varies over, under `shard_map`.
+    empty = jax.tree.map(
+        lambda x: jnp.zeros_like(x, shape=(tasks, *x.shape[1:])), tile(jnp.int32(0))
+    )
     return lax.fori_loop(0, -(-tasks // size), step, empty)
 
 

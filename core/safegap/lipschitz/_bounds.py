@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
+from safegap._control import lapack
 from safegap._control.arguments import Numbers, checked
 from safegap._control.layout import DENSE as la
 from safegap._control.precision import precision
@@ -63,7 +64,7 @@ def ratio_bound(
 
 
 def _spectral(x: Array) -> Array:
-    return jnp.linalg.norm(x, 2, axis=(-2, -1))
+    return jnp.sqrt(lapack.eigh(la.mm(x.mT, x))[0][..., -1])
 
 
 def _bound(value: Array, **assumptions: Array) -> Bound:
@@ -74,7 +75,7 @@ def _bound(value: Array, **assumptions: Array) -> Bound:
 
 @jax.jit
 def _lqr_bound(A: Array, B: Array, R: Array, q: Array | float) -> Bound:
-    a, b, r = _spectral(A), _spectral(B), jnp.linalg.eigvalsh(R)[..., 0]
+    a, b, r = _spectral(A), _spectral(B), lapack.eigh(R)[0][..., 0]
     c = a * (1 + b**2 * q / (r * (1 - a**2)))
     definite = (r > 0) & (q >= 0) & (la.asymmetry(R) <= precision(R).asymmetry)
     return _bound(
@@ -84,7 +85,7 @@ def _lqr_bound(A: Array, B: Array, R: Array, q: Array | float) -> Bound:
 
 @jax.jit
 def _ratio_bound(A: Array, B: Array, D: Array, R: Array, alpha: Array | None) -> Bound:
-    a, b, r = _spectral(A), _spectral(B), jnp.linalg.eigvalsh(R)[..., 0]
+    a, b, r = _spectral(A), _spectral(B), lapack.eigh(R)[0][..., 0]
     noise = precision(A).asymmetry
     symmetric = commuting = jnp.zeros_like(a, bool)
     best = jnp.zeros_like(a)
@@ -95,7 +96,7 @@ def _ratio_bound(A: Array, B: Array, D: Array, R: Array, alpha: Array | None) ->
         products = la.mm(unit[:, None], unit[None])
         commuting = (abs(products - products.swapaxes(0, 1)) <= noise).all((0, 1, -2, -1))
         # A generic combination of commuting matrices has only their shared eigenvectors.
-        V = jnp.linalg.eigh(unit[0] + 0.618 * unit[1] + 0.271 * unit[2] + 1.414 * unit[3])[1][None]
+        V = lapack.eigh(unit[0] + 0.618 * unit[1] + 0.271 * unit[2] + 1.414 * unit[3])[1][None]
         each_a, each_b, each_d, each_r = abs((V * la.mm(plant, V)).sum(-2))
         level = jnp.minimum(each_b / b[..., None], (1 - a[..., None]) / (1 - each_a))
         least = each_r <= r[..., None] * (1 + noise)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
+from safegap._control import lapack
 from safegap._control.arguments import Numbers, as_floats
 from safegap._control.layout import DENSE
 from safegap.lipschitz._local import linearised
@@ -32,6 +33,8 @@ class Search:
     """The two inputs themselves, for anyone to evaluate again."""
     growing: Bool[Array, ""]
     """The value still rose as the pair closed in, so the map may have no finite constant."""
+    local: Float[Array, ""]
+    """The largest `local` norm among the samples."""
 
 
 class _Pair(NamedTuple):
@@ -121,7 +124,7 @@ def _search(
     top = found.value.argmax()
     value = found.value[top]
     growing = (earlier[top] > 0) & (value > _GROWTH * earlier[top])
-    return Search(jnp.where(value > 0, value, jnp.nan), found.ends[top], growing)
+    return Search(jnp.where(value > 0, value, jnp.nan), found.ends[top], growing, jnp.nanmax(norms))
 
 
 def _climb(
@@ -165,7 +168,7 @@ def _climb(
 def _hull(x: Array, symmetric: bool) -> Callable[[Array], Array]:
     if not symmetric:
         return functools.partial(jnp.clip, min=jnp.nanmin(x, 0), max=jnp.nanmax(x, 0))
-    eigenvalues = jnp.linalg.eigvalsh(x)
+    eigenvalues = lapack.eigh(x)[0]
     low, high = jnp.nanmin(eigenvalues), jnp.nanmax(eigenvalues)
 
     def project(z: Array) -> Array:

@@ -1,0 +1,61 @@
+"""Batched factorizations that cannot deadlock on a CPU.
+
+jaxlib shares a LAPACK batch of over 200,000 operations among XLA's threads, and blocks one of those
+threads until it is done. Two such calls at once stop a two-thread pool for good. So on a CPU each
+call here gets a slice of the batch that is small enough to run where it is.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from safegap._control import tiles
+
+T = TypeVar("T")
+
+_UNSHARED_OPERATIONS = 190_000
+_ITERATIVE = 30  # operations per n³ that cover jaxlib's estimates for eigh and SVD
+
+
+def batch_limit(rows: int, columns: int, factor: int = 1) -> int:
+    """How many `rows × rows` systems with `columns` right-hand sides fit in one slice."""
+    return max(1, _UNSHARED_OPERATIONS // (factor * rows**2 * max(rows, columns)))
+
+
+def solve(matrix: Array, right: Array) -> Array:
+    return _sliced(jnp.linalg.solve, 1, matrix, right)
+
+
+def solve_lower(matrix: Array, right: Array) -> Array:
+    return _sliced(
+        functools.partial(jax.scipy.linalg.solve_triangular, lower=True), 1, matrix, right
+    )
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor, or NaN if the matrix is not positive definite."""
+    return _sliced(functools.partial(lax.linalg.cholesky, symmetrize_input=False), 1, matrix)
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    return _sliced(lambda x: tuple(jnp.linalg.eigh(x, symmetrize_input=False)), _ITERATIVE, matrix)  # pyright: ignore[reportReturnType]
+
+
+def _sliced(function: Callable[..., T], factor: int, *matrices: Array) -> T:
+    batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
+    size = batch_limit(
+        *matrices[-1].shape[-2:], factor * (3 if jnp.iscomplexobj(matrices[0]) else 1)
+    )
+    if math.prod(batch) <= size:
+        return function(*matrices)
+
+    def in_slices(*matrices: Array) -> T:
+        results = tiles.over_all(function, [tiles.stacked(x, batch) for x in matrices], size)
+        return jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), results)
+
+    return lax.platform_dependent(*matrices, cpu=in_slices, default=function)

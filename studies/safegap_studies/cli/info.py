@@ -1,0 +1,27 @@
+"""`safegap info`: versions, devices and the solver back end in use."""
+
+from collections.abc import Sequence
+
+import tyro
+
+
+def main(argv: Sequence[str]) -> None:
+    tyro.cli(_show, args=argv, prog="safegap info")
+
+
+def _show() -> None:
+    """Show versions, devices and the solver back end in use. SAFEGAP_BACKEND forces a back end."""
+    from safegap_studies.cli.runtime import start_jax
+
+    start_jax()
+    from safegap._control.backend import backend, library
+    from safegap_studies.runs import machine
+
+    name, kernel = backend(), library()
+    reason = kernel.detail if name == "native" or not kernel.loaded else "set by SAFEGAP_BACKEND"
+    lines = machine.versions() | {
+        "devices": "; ".join(machine.devices()),
+        "back end": f"{name} ({reason})",
+    }
+    for key, value in lines.items():
+        print(f"{key:<10}{value}")

@@ -1,0 +1,65 @@
+"""The grid of systems, and each one's plant and tasks."""
+
+import functools
+import itertools
+import zlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from safegap_sims import linear
+from safegap_studies.lipschitz.config import Config
+
+FAMILIES = ("commuting", "general")
+KEY = ["family", "norm_a", "norm_b", "min_r", "seed"]
+
+PUBLISHED = {
+    "commuting": {0.05: 210, 0.1: 60, 0.2: 18, 0.4: 11},
+    "general": {0.1: 950, 0.4: 150, 0.7: 68},
+}
+"""The geometric mean ratio for each ‖A‖ at n = 4, read off the paper's Figure 1."""
+
+
+def grid(config: Config) -> pd.DataFrame:
+    """One row per system.
+
+    The slower measurements use the `featured` ones: each published ‖A‖ and each end of its range,
+    at the middle ‖B‖ and the least λmin(R).
+    """
+    axes = {
+        "commuting": (config.commuting_norms_a, (0.5,), (1.0,)),
+        "general": (config.general_norms_a, config.general_norms_b, config.general_min_rs),
+    }
+    rows = []
+    for family, (norms_a, norms_b, min_rs) in axes.items():
+        shown = {*PUBLISHED[family], min(norms_a), max(norms_a)}
+        middle = sorted(norms_b)[len(norms_b) // 2], min(min_rs)
+        for a, b, r, seed in itertools.product(sorted(norms_a), norms_b, min_rs, config.seeds):
+            rows.append((family, a, b, r, seed, a in shown and (b, r) == middle))
+    return pd.DataFrame(rows, columns=[*KEY, "featured"])
+
+
+def draw(config: Config, table: pd.DataFrame) -> tuple[linear.Plant, np.ndarray]:
+    """Return every system's plant and tasks. Each depends on its own row alone."""
+
+    @jax.jit
+    def one(commuting: bool, stream: int, a: Array, b: Array, r: Array, seed: int) -> Any:
+        plant_key, tasks_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), stream))
+        plant = jax.tree.map(
+            functools.partial(jnp.where, commuting),
+            linear.commuting_plant(plant_key, config.n, a, b, r, config.alpha),
+            linear.general_plant(plant_key, config.n, a, b, r),
+        )
+        return plant, linear.lipschitz_tasks(tasks_key, config.n, config.group_size, a)
+
+    drawn = [
+        one(
+            family == "commuting", zlib.crc32(f"{family} {a:g} {b:g} {r:g}".encode()), a, b, r, seed
+        )
+        for family, a, b, r, seed in table[KEY].itertuples(index=False)
+    ]
+    return jax.tree.map(lambda *x: np.stack(x), *drawn)
