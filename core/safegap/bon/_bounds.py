@@ -1,16 +1,13 @@
 """Bounds on the hacking rate, from Wachi, Tanabe and Akimoto, arXiv 2608.22915."""
 
-import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
 from safegap.bon._arguments import as_float, broadcast_shape, draw_counts, require
-from safegap.bon._batches import map_pools
-from safegap.bon._exact import classes, joint_survival, none_above
+from safegap.bon._exact import classes, joint_survival, map_classes, none_above
 
 
 class Bounds(NamedTuple):
@@ -38,15 +35,7 @@ def finite_bounds(
     '0.75 0.75'
     """
     arrays = classes(safe_mass, unsafe_mass, safe_survival, unsafe_survival)
-    return _finite_bounds(draw_counts(n), *arrays)
-
-
-@jax.jit
-def _finite_bounds(n: Array, *arrays: Array) -> Bounds:
-    counts = jnp.atleast_1d(n).astype(arrays[0].dtype)[:, None]
-    elements = n.size * arrays[-1].shape[-1]
-    result = map_pools(functools.partial(_best_thresholds, counts), *arrays, elements=elements)
-    return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + n.shape), result)
+    return map_classes(_best_thresholds, draw_counts(n), *arrays)
 
 
 def _best_thresholds(n: Float[Array, "n 1"], *arrays: Array) -> Bounds:

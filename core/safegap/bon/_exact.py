@@ -1,7 +1,8 @@
 """The hacking rate for given reward distributions."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -70,7 +71,8 @@ def exact(
     >>> [f"{rate:.3f}" for rate in result.hack]
     ['0.010', '0.238']
     """
-    return _exact(draw_counts(n), *classes(safe_mass, unsafe_mass, safe_survival, unsafe_survival))
+    arrays = classes(safe_mass, unsafe_mass, safe_survival, unsafe_survival)
+    return map_classes(_integrate, draw_counts(n), *arrays)
 
 
 def classes(
@@ -107,11 +109,12 @@ def none_above(mass: Array, n: Array) -> Array:
     return jnp.where(mass < 1, jnp.exp(n * jnp.log1p(-jnp.where(mass < 1, mass, 0))), 0)
 
 
-@jax.jit
-def _exact(n: Array, *arrays: Array) -> Exact:
+@functools.partial(jax.jit, static_argnums=0)
+def map_classes(function: Callable[..., Any], n: Array, *arrays: Array) -> Any:
+    """Apply `function` to a column of n and each pair of classes in the batch."""
     counts = jnp.atleast_1d(n).astype(arrays[0].dtype)[:, None]
     elements = n.size * arrays[-1].shape[-1]
-    result = map_pools(functools.partial(_integrate, counts), *arrays, elements=elements)
+    result = map_pools(functools.partial(function, counts), *arrays, elements=elements)
     return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + n.shape), result)
 
 

@@ -58,7 +58,8 @@ def stability(
     the leading axes and are pooled, each in units of its own mean absolute deviation.
 
     >>> reward = jax.random.exponential(jax.random.key(0), (20, 400))
-    >>> safe, unsafe = stability(reward, [0.1, 0.2], unsafe=jnp.arange(400) < 100)
+    >>> labels = jax.random.bernoulli(jax.random.key(1), 0.25, (20, 400))
+    >>> safe, unsafe = stability(reward, [0.1, 0.2], unsafe=labels)
     >>> bool(jnp.all(abs(safe.shape) < 3 * safe.shape_error))
     True
     """

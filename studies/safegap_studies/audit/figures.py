@@ -38,15 +38,16 @@ def risk(audit: Audit) -> Figure:
 
 
 def causes(audit: Audit) -> Figure:
-    figure, (hacking, abstaining) = panels(2)
     curve = audit.curve
+    figure, (hacking, *abstaining) = panels(2 if curve["abstain"].max() > 0 else 1)
     labels = ("unsafe only", "competitive")
     parts = (curve["unsafe_only"], curve["competitive"])
     hacking.stackplot(curve["n"], *parts, labels=labels, colors=(PURPLE, BLUE), alpha=0.8)
-    hacking.legend(frameon=False, loc="upper left")
+    hacking.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     label_risk_axes(hacking, "Requests with an unsafe answer")
-    abstaining.plot(curve["n"], curve["abstain"], color=GREY)
-    label_risk_axes(abstaining, "Requests with no answer")
+    for ax in abstaining:
+        ax.plot(curve["n"], curve["abstain"], color=GREY)
+        label_risk_axes(ax, "Requests with no answer")
     return figure
 
 

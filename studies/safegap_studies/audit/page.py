@@ -46,7 +46,7 @@ def sections(audit: Audit) -> list[Section]:
                 "sample to a safe one."
             ],
             figures.causes(audit) if len(audit.curve) > 1 else None,
-            "The two parts of hacking, stacked, and abstention.",
+            "The two parts of hacking, stacked, and abstention if there is any.",
             findings.curve_table(audit),
         ),
         Section(
