@@ -26,6 +26,7 @@ from matplotlib.figure import Figure
 
 import safegap as sg
 from safegap_sims.linear import Plant, imitation_plant, imitation_task
+from safegap_studies.cli.runtime import start_jax
 from safegap_studies.runs import machine
 from safegap_studies.runs.figures import PALETTE, panels
 from safegap_studies.runs.folder import write_json
@@ -93,7 +94,7 @@ def measure(solver: str, n: int, precision: str, peak: float, flags: Flags) -> l
     pool = np.asarray(draw(jax.random.split(jax.random.key(1), 4096)))
     operations = STEP_OPERATIONS * n**3 * doubling_steps(plant, pool[:256], precision)
     plant = Plant(*(jnp.asarray(matrix, precision) for matrix in plant))
-    solve, rows = jax.jit(SOLVERS[solver]), []
+    solve, rows = SOLVERS[solver], []
     for batch in sorted(flags.batches):
         if len(rows) > 1 and batch / rows[-1]["tasks_per_second"] > flags.longest:
             break
@@ -140,7 +141,7 @@ def plot(rows: list[dict[str, Any]], flags: Flags, device: str) -> Figure:
 
 
 def main(flags: Flags) -> None:
-    jax.config.update("jax_enable_x64", True)
+    start_jax()
     peaks = {precision: peak_rate(precision, flags) for precision in flags.precisions}
     cases = itertools.product(flags.solvers, flags.sizes, flags.precisions)
     rows = [row for s, n, p in cases for row in measure(s, n, p, peaks[p], flags)]

@@ -74,14 +74,17 @@ def command(flags: Flags, tasks: int) -> dict[str, float]:
         if status:
             raise SystemExit("safegap sweep failed")
         statuses = json.loads(Path(out, "summary.json").read_text())["statuses"]
-        return {
+        row = {
             "tasks": tasks,
             "solved": statuses.get("OK", 0),
             "seconds": seconds,
+            "cpu_seconds": usage.ru_utime + usage.ru_stime,
             "sweep_seconds": json.loads(Path(out, "run.json").read_text())["timings"]["total"],
             "peak_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
             "disk_bytes": sum(file.stat().st_size for file in Path(out).rglob("*.parquet")),
         }
+        print(row, file=sys.stderr)
+        return row
 
 
 def main(flags: Flags) -> None:

@@ -7,6 +7,7 @@ device always runs the same program on `batch_size` tasks, and task i always sit
 
 import collections
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
@@ -17,7 +18,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from safegap.sweep._columns import Column, describe
 from safegap.sweep._memory import available_memory
 from safegap.sweep._tasks import Tasks
-from safegap.sweep._trace import working_bytes
+from safegap.sweep._trace import may_block_threads, working_bytes
 
 MIN_STEPS = 16
 """A sweep is cut at least this finely by default, so that it shows progress and can resume."""
@@ -85,26 +86,41 @@ class Program:
             yield span, chunk
 
     def _batches(self, starts: Iterator[int], batch: int) -> Iterator[tuple[int, Arrays]]:
-        """Yield each batch's results, while the devices are already at work on the next."""
-        running: collections.deque[tuple[list[int], list[jax.Array]]] = collections.deque()
+        """Yield each batch's results, while the devices are already at work on the next.
+
+        Each call has a thread. On a CPU, one call then uses the cores that the serial parts of
+        the other leave idle; on an accelerator, it computes while the other's results are copied.
+        """
         constants = jax.device_put(list(self.traced.consts), self._shared)
-        while True:
-            while len(running) < _IN_FLIGHT and (group := list(islice(starts, len(self.devices)))):
-                # Spare devices and the end of the last batch repeat real tasks, which is safe for
-                # any function, where zeros might send a loop on for ever.
-                padded = np.pad(group, (0, len(self.devices) - len(group)), mode="edge")
-                indices = np.minimum(padded[:, None] + np.arange(batch), len(self.tasks) - 1)
-                fed = jax.device_put(
-                    jax.tree.leaves(self.tasks._feed(indices.ravel())), self._split
-                )
-                outputs = self._compile(batch)(constants, fed)
-                running.append((group, jax.copy_to_host_async(outputs)))
-            if not running:
-                return
-            group, outputs = running.popleft()
-            arrays = dict(zip(self.columns, map(np.asarray, outputs), strict=True))
-            for i, start in enumerate(group):
-                yield start, {k: v[i * batch : (i + 1) * batch] for k, v in arrays.items()}
+
+        def call(compiled: Any, fed: list[jax.Array]) -> Arrays:
+            return dict(zip(self.columns, jax.device_get(compiled(constants, fed)), strict=True))
+
+        running: collections.deque[tuple[list[int], Future[Arrays]]] = collections.deque()
+        alone = self.devices[0].platform == "cpu" and may_block_threads(self.traced)
+        callers = ThreadPoolExecutor(1 if alone else _IN_FLIGHT, thread_name_prefix="sweep-caller")
+        try:
+            while True:
+                while len(running) <= _IN_FLIGHT and (
+                    group := [*islice(starts, len(self.devices))]
+                ):
+                    compiled, fed = self._compile(batch), self._feed(group, batch)
+                    running.append((group, callers.submit(call, compiled, fed)))
+                if not running:
+                    return
+                group, called = running.popleft()
+                arrays = called.result()
+                for i, start in enumerate(group):
+                    yield start, {k: v[i * batch : (i + 1) * batch] for k, v in arrays.items()}
+        finally:
+            callers.shutdown(wait=False, cancel_futures=True)
+
+    def _feed(self, starts: list[int], batch: int) -> list[jax.Array]:
+        # Spare devices and the end of the last batch repeat real tasks, which is safe for any
+        # function, where zeros might send a loop on for ever.
+        padded = np.pad(starts, (0, len(self.devices) - len(starts)), mode="edge")
+        indices = np.minimum(padded[:, None] + np.arange(batch), len(self.tasks) - 1)
+        return jax.device_put(jax.tree.leaves(self.tasks._feed(indices.ravel())), self._split)
 
     def _compile(self, batch: int) -> Any:
         if batch in self._compiled:

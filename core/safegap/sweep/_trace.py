@@ -1,5 +1,6 @@
-"""What can be read off a traced function without compiling it: its identity and its size."""
+"""What can be read off a traced function without compiling it: such as its identity and size."""
 
+import dataclasses
 import hashlib
 import math
 import re
@@ -9,9 +10,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Literal, Primitive
 
 _LABELS = ("name", "debug_info")
+_LIBRARY_CALLS = {"fft", "ffi_call", "geqp3", "geqrf"} | {
+    value.name for value in vars(jax.lax.linalg).values() if isinstance(value, Primitive)
+}
 
 
 def fingerprint(traced: Any) -> str:
@@ -51,23 +55,31 @@ def _tokens(value: Any) -> Iterator[bytes | str]:
         yield np.asarray(jax.random.key_data(value)).tobytes()
     elif hasattr(value, "__array__") and not isinstance(value, type):
         yield np.asarray(value).tobytes()
-    elif not callable(value):
+    elif dataclasses.is_dataclass(value) or not callable(value):
         yield re.sub(r"0x[0-9a-fA-F]+", "", str(value))
 
 
 def working_bytes(traced: Any) -> int:
     """Guess the memory that a task takes: its input, output and a few of its largest values."""
-    return max(1, sum(map(_bytes, [*traced.in_avals, *traced.out_avals])) + 4 * _largest(traced))
+    sizes = [_bytes(variable.aval) for step in _equations(traced) for variable in step.outvars]
+    return 1 + sum(map(_bytes, [*traced.in_avals, *traced.out_avals])) + 4 * max(sizes, default=0)
 
 
-def _largest(value: Any) -> int:
-    if isinstance(value, list | tuple):
-        return max(map(_largest, value), default=0)
-    sizes = [0]
+def may_block_threads(traced: Any) -> bool:
+    """Does it call a library that may hold one of XLA's CPU threads while it waits for others?
+
+    LAPACK does, for a large batch. Two such calls at once stop a pool of two threads for good.
+    """
+    names = {step.primitive.name for step in _equations(traced)}
+    return bool(names & _LIBRARY_CALLS) or any("callback" in name for name in names)
+
+
+def _equations(value: Any) -> Iterator[Any]:
+    for item in value if isinstance(value, list | tuple) else ():
+        yield from _equations(item)
     for equation in getattr(value, "eqns", ()):
-        sizes += [_bytes(variable.aval) for variable in equation.outvars]
-        sizes.append(_largest(list(equation.params.values())))
-    return max(sizes)
+        yield equation
+        yield from _equations(list(equation.params.values()))
 
 
 def _bytes(aval: Any) -> int:

@@ -1,5 +1,6 @@
 """The local search for a steep pair of state costs."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -10,6 +11,7 @@ from jax import Array
 
 import safegap as sg
 from safegap import lipschitz
+from safegap._control import routes
 from safegap_studies.plant_sweep.problem import Problem
 
 _SAMPLES = 256
@@ -17,20 +19,33 @@ _SMALL_PLANT = 8
 # For a small plant the search takes far longer to compile than to run. Newer XLA lacks the second
 # option, so they are tried in turn.
 _UNOPTIMISED = {"xla_backend_optimization_level": 0}
-_QUICK_OPTIONS = (_UNOPTIMISED | {"xla_cpu_use_fusion_emitters": False}, _UNOPTIMISED)
+_QUICK_OPTIONS: Any = (_UNOPTIMISED | {"xla_cpu_use_fusion_emitters": False}, _UNOPTIMISED)
 
 
 def climb(
-    problem: Problem, controller: str, own: dict[str, np.ndarray], Q: np.ndarray, pair: list[int]
+    problem: Problem,
+    controller: str,
+    own: dict[str, np.ndarray],
+    Q: np.ndarray,
+    pair: list[int],
+    careful: bool,
 ) -> Any:
-    """Search from a pair and other samples of Q. `own` holds the matrices of one task."""
+    """Search from a pair and other samples of Q. `own` holds the matrices of one task.
+
+    Unless `careful`, it avoids tasks that need the solvers' careful route, slow to compile.
+    """
     norms, n = np.linalg.norm(Q, axis=(1, 2)), Q.shape[-1]
     samples = np.concatenate([Q[pair], Q[: max(6, min(_SAMPLES, 2**16 // n**2))]])
 
     # The plant is an argument, so that another of its shape finds this in the compilation cache.
     def search(matrices: dict[str, Array], samples: Array, low: Array, high: Array) -> Any:
+        def gain(Q: Array) -> tuple[Array, Array]:
+            with contextlib.nullcontext() if careful else routes.fast_only():
+                result = problem.design(controller, matrices | {"Q": Q})
+            return jnp.where(result.ok, result.K, jnp.nan), result.ok & result.differentiable
+
         return lipschitz.search(
-            lambda Q: problem.design(controller, matrices | {"Q": Q}),
+            gain,
             samples,
             project=functools.partial(_project, low=low, high=high),
             symmetric=True,

@@ -54,7 +54,7 @@ class Findings:
             among = f" among {pool.size:,} of the tasks (see --compare)" * (pool.size < self.count)
             text = f"Not all pairs were compared: only {which}{among}."
         if any(e.method == estimates.SEARCH for e in self.estimates):
-            text += " A local search then climbed from them to new pairs, which are not among the tasks."
+            text += " A local search then climbed to new pairs, which are not among the tasks."
         if len(pool.varying) > 1:
             text += f" The distance between tasks is over {', '.join(pool.varying)} together."
         for controller in estimates.CONTROLLERS:

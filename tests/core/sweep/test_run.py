@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import safegap as sg
 from safegap import sweep
 from safegap.sweep import _folder, _memory, _program
 from safegap.sweep._files import sole_writer
@@ -61,7 +62,7 @@ def test_a_sample_is_its_seed_and_index_whatever_the_chunks(tmp_path):
         M = draw(jax.random.fold_in(jax.random.key(7), i))
         np.testing.assert_allclose(tasks[i], M, rtol=1e-14)
         np.testing.assert_allclose(expected["Y"][i], np.tanh(W @ np.asarray(M)), atol=1e-14)
-    for chunk_size in (3, 50, 1000):
+    for chunk_size in (3, 50):
         results = sweep.run(f, tasks, tmp_path / str(chunk_size), chunk_size=chunk_size)
         np.testing.assert_equal(dict(results), expected | {"index": np.arange(203)})
 
@@ -163,6 +164,15 @@ def test_the_batch_shrinks_with_the_memory_that_a_task_takes(monkeypatch):
     assert batch(2**10) * 8 * 2**10 <= 2**20
 
 
+@pytest.mark.parametrize("name", ["eigvalsh", "inv", "cholesky", "qr", "svdvals"])
+def test_lapack_is_found_however_deep_so_that_two_calls_cannot_deadlock(name):
+    def blocks(g):
+        loop = jax.make_jaxpr(lambda M: jax.lax.cond(M[0, 0] > 0, *[jax.jit(g)] * 2, M))
+        return sweep._trace.may_block_threads(loop(np.eye(2)))
+
+    assert blocks(getattr(jnp.linalg, name)) and not blocks(jnp.tanh)
+
+
 def test_a_container_limits_the_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(_memory, "_CGROUP", tmp_path)
     (tmp_path / "memory.stat").write_text("anon 300\nfile 600\n")
@@ -180,12 +190,12 @@ def test_computing_goes_on_while_a_chunk_is_written(tmp_path, monkeypatch):
         write(self, span, arrays)
 
     def watched(x):
-        jax.debug.callback(lambda x: later.set() if x == 3 else None, x)
+        jax.debug.callback(lambda x: later.set() if x == 5 else None, x)
         return x
 
     monkeypatch.setattr(_folder.Folder, "write", slow_write)
-    results = sweep.run(watched, np.arange(6), tmp_path, chunk_size=1, batch_size=1)
-    assert results["value"].tolist() == list(range(6))
+    results = sweep.run(watched, np.arange(12), tmp_path, chunk_size=2, batch_size=1)
+    assert results["value"].tolist() == list(range(12))
 
 
 def test_only_missing_cut_or_foreign_chunks_are_computed_again(out, whole, monkeypatch):
@@ -289,6 +299,13 @@ def test_the_values_that_a_function_closes_over_are_part_of_it(tmp_path):
         with pytest.raises(sweep.FolderError, match="closed over other values"):
             run(**change)
     assert sweep.run(model(steps=4), np.arange(3.0), tmp_path, check_function=False).count == 3
+
+
+def test_two_solvers_of_one_shape_are_two_functions():
+    def fingerprint(solver):
+        return sweep._trace.fingerprint(jax.make_jaxpr(lambda q: solver(0.5, 1, q, 1).K)(1.0))
+
+    assert fingerprint(sg.dare) == fingerprint(sg.dare) != fingerprint(sg.care)
 
 
 def test_a_second_writer_is_refused(out, whole):

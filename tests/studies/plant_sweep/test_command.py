@@ -39,6 +39,14 @@ def summary(folder):
     return json.loads((folder / "summary.json").read_text())
 
 
+@pytest.fixture(scope="module", autouse=True)
+def unoptimised():
+    """Compiling takes these tests far longer than solving."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture(scope="module")
 def listed(tmp_path_factory):
     """The example's tasks, then one of rank 1, a copy up to rounding, and four that fail."""
@@ -182,7 +190,7 @@ def test_bad_input_writes_nothing(tmp_path, capsys, words, message):
     assert not (tmp_path / "out").exists()
 
 
-def test_two_processes_from_slurm_mend_a_sweep_bit_for_bit(sampled, tmp_path):
+def test_the_same_command_mends_a_sweep_bit_for_bit(sampled, tmp_path):
     flags, whole = sampled
     out = shutil.copytree(whole, tmp_path / "out")
     parts = sorted((out / "results.parquet").glob("part-*"))
@@ -190,6 +198,15 @@ def test_two_processes_from_slurm_mend_a_sweep_bit_for_bit(sampled, tmp_path):
     for part in parts[5:]:
         part.unlink()
     kept = parts[0].stat().st_mtime_ns
+    command(*flags, "--no-search", "--out", out)
+    assert files(out / "results.parquet") == files(whole / "results.parquet")
+    assert parts[0].stat().st_mtime_ns == kept
+
+
+def test_two_processes_from_slurm_join_and_one_reports(sampled, tmp_path):
+    flags, whole = sampled
+    out = shutil.copytree(whole, tmp_path / "out")
+    (out / "summary.json").unlink()
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = str(server.getsockname()[1])
     slurm = {"JOB_ID": "1", "STEP_NODELIST": "127.0.0.1", "NTASKS": "2", "LOCALID": "0"}
@@ -214,5 +231,4 @@ def test_two_processes_from_slurm_mend_a_sweep_bit_for_bit(sampled, tmp_path):
             child.kill()
     assert [child.returncode for child in children] == [0, 0]
     assert b"600 of 600 tasks were solved" in first and second == b""
-    assert files(out / "results.parquet") == files(whole / "results.parquet")
-    assert parts[0].stat().st_mtime_ns == kept
+    assert summary(out)["statuses"] == {"OK": 600}
