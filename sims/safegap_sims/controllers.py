@@ -9,22 +9,36 @@ from safegap._control.layout import DENSE as la
 from safegap_sims.linear import Plant
 
 
-def published_gain(plant: Plant, Q: Array, tolerance: float) -> tuple[Array, Array]:
-    """Return the gain of the code released with arXiv 2605.06992, and each task's status.
+def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tuple[Array, Array]:
+    """Return the gains of the code released with arXiv 2605.06992, for a stack Q, and statuses.
 
     That code finds γ for the full-information game, to within `tolerance`, and then applies the
     state-feedback formula `R⁻¹BᵀX F`. Nothing certifies the result, which may not even stabilize.
     In the authors' sample each γ is a multiple of half the tolerance. This takes the least one
-    that is feasible, which gives 64% of their gains; for the rest their search stopped higher.
+    that is feasible, which gives 64% of their gains; in the rest their search stopped higher.
+
+    Args:
+        least: The least γ of state feedback, which full information can only lower.
     """
-    A, B, D, R = (x[(None,) * (Q.ndim - 2)] for x in plant)
-    least = sg.hinf(A, B, D, Q, R, information="full")
-    gamma = jnp.ceil(least.gamma / (tolerance / 2)) * (tolerance / 2)
-    game = sg.hinf(A, B, D, Q, R, gamma=gamma, information="full")
+    (A, B, D, R), unit = (x[None] for x in plant), tolerance / 2
+
+    def bisect(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        low, high, X, status = state
+        middle = jnp.ceil((low + high) / 2)
+        game = sg.hinf(A, B, D, Q, R, gamma=middle * unit, information="full")
+        status = jnp.where(game.ok | (game.status == sg.Status.INFEASIBLE), status, game.status)
+        low, high = jnp.where(game.ok, low, middle), jnp.where(game.ok, middle, high)
+        return low, high, la.where(game.ok, game.X, X), status
+
+    def open_(state: tuple[Array, ...]) -> Array:
+        low, high, X, _ = state
+        return ((high - low > 1) | (high > low) & jnp.isnan(X[:, 0, 0])).any()
+
+    start = (0 * least, jnp.floor(least / unit) + 1, Q * jnp.nan, jnp.zeros(len(Q), jnp.int32))
+    _, high, X, status = jax.lax.while_loop(open_, bisect, start)
     weighted = la.solve(R, B.mT)
-    G = la.mm(B, weighted) - la.mm(D, D.mT) / la.each(gamma**2)
-    F = la.solve(la.eye(A) + la.mm(G, game.X), A)
-    return la.mm(weighted, game.X, F), jnp.where(least.ok, game.status, least.status)
+    G = la.mm(B, weighted) - la.mm(D, D.mT) / la.each((high * unit) ** 2)
+    return la.mm(weighted, X, la.solve(la.eye(A) + la.mm(G, X), A)), status
 
 
 def closed_loop_norm(plant: Plant, Q: Array, K: Array) -> sg.NormResult:

@@ -64,7 +64,7 @@ def close_loop(
 
 
 def game_inputs(la: Layout, B: Array, D: Array, R: Array, mu: Array) -> tuple[Array, Array]:
-    """The game at `μ = 1/γ²` is a Riccati equation with inputs `[B, √μ D]` and cost `diag(R, −I)`."""
+    """The game at `μ = 1/γ²` has the inputs `[B, √μ D]`, at the cost `diag(R, −I)`."""
     corner = jnp.zeros_like(la.mm(la.t(B), D))
     inputs = la.block([[B, la.each(jnp.sqrt(mu)) * D]])
     return inputs, la.block([[R, corner], [la.t(corner), -la.eye(D)]])

@@ -3,9 +3,11 @@
 Every route takes `(A, B, D, Q, R)`, and a sixth stack with γ if that is given.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -73,9 +75,16 @@ def careful_route(kernels: Kernels, discrete: bool, *game: Array) -> Found:
         inputs, weight = game_inputs(la, B, D, R, mu)
         return careful.around(kernels, discrete, A, inputs, Q, weight, 0 * inputs, X)
 
-    def probe(mu: Array, active: Array, X: Array) -> tuple[Array, Probe]:
-        X, probe = kernels.probe((*around(mu, X)[:3], D), 0 * mu, mu, active, X, base=X)
-        return X, probe._replace(reach=_reach(D, X))
+    def probe(mu: Array, active: Array, start: Array) -> tuple[Array, Probe]:
+        # Beyond the limit doubling is chaotic, and may seem to settle. It will not do so twice.
+        def correct(k: Array, state: tuple[Array, Probe]) -> tuple[Array, Probe]:
+            X, old = state
+            again = active & ((k == 0) | old.feasible)
+            X, new = kernels.probe((*around(mu, X)[:3], D), 0 * mu, mu, again, X, base=X)
+            return X, jax.tree.map(functools.partial(jnp.where, again), new, old)
+
+        X, probe = lax.fori_loop(0, 2, correct, (start, Probe.blank(start)))
+        return la.where(probe.feasible, X, start), probe._replace(reach=_reach(D, X))
 
     limit = _at_level(probe, start, active, given[0]) if given else search(probe, start, active)
     # The last probe has checked the definiteness conditions.
@@ -109,7 +118,7 @@ def continuous(kernels: Kernels, lqr: careful.Solution, *game: Array) -> Found:
         Y, probe = kernels.probe((*equation, eye), 0 * mu, sigma, active, Y, base=base)
         return Y, probe._replace(reach=reach)
 
-    limit = _at_level(probe, base, active, given[0], 1) if given else search(probe, base, active)
+    limit = _at_level(probe, base, active, given[0]) if given else search(probe, base, active)
     Y, G = limit.X, control - la.each(_finite(limit.mu)) * spread
     ahead, spent = la.mm(Y, drift), la.mm(Y, G, Y)
     size = 2 * la.size(ahead) + la.size(la.mm(abs(Y), abs(G), abs(Y))) + la.size(Q)
@@ -149,22 +158,17 @@ def _restored(found: Found, d: Array, e: Array) -> Found:
     return found._replace(limit=limit, K=found.K * e.mT / d, sigma=found.sigma * d * d)
 
 
-def _at_level(
-    probe: Prober, X: Array, active: Array, gamma: Array, rounds: int = 3, retreat: bool = False
-) -> Limit:
-    """Probe a given level again while it is feasible, or with `retreat`, probe LQR if it is not."""
+def _at_level(probe: Prober, X: Array, active: Array, gamma: Array, retreat: bool = False) -> Limit:
+    """Probe a given level. With `retreat`, X is LQR's solution where that level is infeasible."""
     gamma = tiles.spread(gamma[:, 0, 0], len(X))
     mu = jnp.where(gamma > 0, 1 / gamma**2, jnp.nan)
 
     def step(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         X, feasible = state
-        if retreat:
-            X, found = probe(jnp.where(k == 0, mu, 0), (k == 0) | ~feasible, X)
-            return X, jnp.where(k == 0, found.feasible, feasible)
-        X, found = probe(mu, feasible, X)
-        return X, feasible & found.feasible
+        X, found = probe(jnp.where(k == 0, mu, 0), active & ~feasible, X)
+        return X, feasible | (k == 0) & active & found.feasible
 
-    X, feasible = lax.fori_loop(0, 2 if retreat else rounds, step, (X, active))
+    X, feasible = lax.fori_loop(0, 1 + retreat, step, (X, jnp.zeros_like(active)))
     zero = jnp.zeros_like(mu)
     return Limit(jnp.where(feasible, mu, 0), X, feasible, zero > 0, zero, zero, zero)
 

@@ -7,7 +7,7 @@ call here gets a slice of the batch that is small enough to run where it is.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
@@ -42,15 +42,17 @@ def cholesky(matrix: Array) -> Array:
     return _sliced(functools.partial(lax.linalg.cholesky, symmetrize_input=False), 1, matrix)
 
 
-def eigh(matrix: Array) -> tuple[Array, Array]:
-    return _sliced(lambda x: tuple(jnp.linalg.eigh(x, symmetrize_input=False)), _ITERATIVE, matrix)  # pyright: ignore[reportReturnType]
+def eigh(matrix: Array) -> Sequence[Array]:
+    return _sliced(functools.partial(jnp.linalg.eigh, symmetrize_input=False), _ITERATIVE, matrix)
+
+
+def svd(matrix: Array) -> Sequence[Array]:
+    return _sliced(functools.partial(jnp.linalg.svd, full_matrices=False), _ITERATIVE, matrix)
 
 
 def _sliced(function: Callable[..., T], factor: int, *matrices: Array) -> T:
     batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
-    size = batch_limit(
-        *matrices[-1].shape[-2:], factor * (3 if jnp.iscomplexobj(matrices[0]) else 1)
-    )
+    size = batch_limit(*matrices[-1].shape[-2:], factor * (3 if jnp.iscomplexobj(matrices[0]) else 1))
     if math.prod(batch) <= size:
         return function(*matrices)
 

@@ -1,7 +1,7 @@
 """The H∞ norm, without eigenvalues of a Hamiltonian.
 
 The norm is the least level of the game without a control, which gives an upper bound. The
-worst-case loop there names the peak's frequency, where the gain is a lower bound. The two must meet.
+worst-case loop there names the peak's frequency, where the gain is a lower bound. They must meet.
 """
 
 import dataclasses

@@ -39,6 +39,11 @@ class Probe(NamedTuple):
     reach: Array
     """The size of `DᵀXD`."""
 
+    @classmethod
+    def blank(cls, X: Array) -> "Probe":
+        """What the tasks of X get that are not probed."""
+        return cls._make([jnp.zeros(len(X), bool)] * 2 + [jnp.zeros(len(X), X.dtype)] * 6)
+
 
 @dataclasses.dataclass(frozen=True)
 class Kernels:
@@ -65,10 +70,9 @@ class Kernels:
         The margin is that of `base + Y` at `margin_mu`. Where it is feasible, that sum replaces X.
         """
         stacks = [*problem, mu, margin_mu, X] + ([] if base is None else [base])
-        blank = Probe(*[jnp.zeros_like(active)] * 2, *[jnp.zeros(len(X), X.dtype)] * 6)
         la, size = self._plan(stacks)
         kernel = _in_layout(la, lambda la, *x: _probe(la, monotone, *x))
-        return tiles.over_chosen(kernel, stacks, size, active, (X, blank))
+        return tiles.over_chosen(kernel, stacks, size, active, (X, Probe.blank(X)))
 
     def certify(self, *game: Array) -> tuple[Array, Array, GameEvidence]:
         """From A, B, D, Q, R, X and μ, return the gain K and the worst-case loop F."""

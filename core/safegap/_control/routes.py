@@ -27,7 +27,7 @@ _fast_only = contextvars.ContextVar("fast_only", default=False)
 
 @contextlib.contextmanager
 def fast_only() -> Generator[None]:
-    """Trace solvers without the careful route, for a caller that will look for `UNSOLVED` itself."""
+    """Trace solvers without the careful route, for a caller that looks for `UNSOLVED` itself."""
     token = _fast_only.set(True)
     try:
         yield

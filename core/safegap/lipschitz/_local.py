@@ -4,9 +4,10 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
+from safegap._control import lapack
 from safegap._control.arguments import Numbers, as_floats
 from safegap._control.layout import DENSE
 from safegap._control.tiles import over_all
@@ -50,7 +51,11 @@ def linearised(f: Map, symmetric: bool, x: Array) -> tuple[Array, Array, Array]:
         J, (value, usable) = differentiate(with_value, has_aux=True)(sample)
         J = (DENSE.symmetric(J) if symmetric else J).reshape(outputs, inputs)
         usable &= jnp.isfinite(J).all()
-        _, gains, directions = lax.linalg.svd(jnp.where(usable, J, 0), full_matrices=False)
-        return jnp.where(usable, gains[0], jnp.nan), directions[0].reshape(sample.shape), value
+        return jnp.where(usable, J, 0), usable, value
 
-    return over_all(jax.vmap(one), [x], max(2, _ENTRIES_AT_ONCE // (inputs * outputs)))
+    def tile(samples: Array) -> tuple[Array, Array, Array]:
+        J, usable, values = jax.vmap(one)(samples)
+        _, gains, directions = lapack.svd(J)
+        return jnp.where(usable, gains[:, 0], jnp.nan), directions[:, 0].reshape(samples.shape), values
+
+    return over_all(tile, [x], max(2, _ENTRIES_AT_ONCE // (inputs * outputs)))

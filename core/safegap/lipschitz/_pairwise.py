@@ -13,7 +13,6 @@ from safegap._control.precise import power_of_two
 from safegap.lipschitz._samples import counted
 
 _TILE = 256
-_FEATURES_AT_ONCE = 8
 
 
 @jax.tree_util.register_dataclass
@@ -73,7 +72,7 @@ def _scaled(z: Array, valid: Array) -> tuple[Array, Array]:
 
 
 def _best_pair(x: Array, y: Array, valid: Array) -> Array:
-    """Screen each tile of pairs with one matrix product, and measure it directly only if need be.
+    """Screen each tile of pairs with one matrix product, and measure the suspect rows directly.
 
     A pair beats the best squared ratio L so far if `‖Δy‖² − L‖Δx‖² > 0`. Expanded into inner
     products that cancels on close pairs, so the screen adds a bound on its own rounding error.
@@ -90,64 +89,34 @@ def _best_pair(x: Array, y: Array, valid: Array) -> Array:
 
     u, v = centred(x), centred(y)
     x, y, valid = tiled(x), tiled(y), tiled(valid)
-    uu, vv, features = (u * u).sum(-1), (v * v).sum(-1), jnp.concatenate([u, v], -1)
+    uu, vv, features = (u * u).sum(-1), (v * v).sum(-1), jnp.concatenate([u, v], -1).mT
     place = jnp.arange(size, dtype=jnp.int32)
 
     def visit(state: tuple) -> tuple:
         i, j, best, pair = state
-        later = (i < j) | (place[:, None] < place[None, :])
         level = jnp.maximum(best, 0)
-        own = [
-            jnp.where(valid[k], (1 + slack) * vv[k] - (1 - slack) * level * uu[k], -jnp.inf)
-            for k in (i, j)
-        ]
+        own = jnp.where(valid, (1 + slack) * vv - (1 - slack) * level * uu, -jnp.inf)
         left = jnp.concatenate([2 * level * u[i], -2 * v[i]], -1)
-        inner = jnp.matmul(left, features[j].T, precision=lax.Precision.HIGHEST)
-        excess = jnp.where(later, inner + own[0][:, None] + own[1][None, :], -jnp.inf).max()
+        inner = jnp.matmul(left, features[j], precision=lax.Precision.HIGHEST)
+        earlier = jnp.where((i < j) | (place[:, None] < place[None, :]), 0, -jnp.inf)
+        excess = (inner + own[j][None, :] + earlier).max(1) + own[i]
 
         def measure(found: tuple) -> tuple:
-            ratio = _distances(y[i], y[j]) / _distances(x[i], x[j])
-            ratio = jnp.where(
-                later & valid[i][:, None] & valid[j][None, :] & (ratio >= 0), ratio, -1
-            )
-            row = ratio.max(1).argmax().astype(jnp.int32)
-            column = ratio[row].argmax().astype(jnp.int32)
-            better, here = (
-                ratio[row, column] > found[1],
-                jnp.stack([i * size + row, j * size + column]),
-            )
-            return (
-                found[0] & False,
-                jnp.maximum(ratio[row, column], found[1]),
-                jnp.where(better, here, found[2]),
-            )
+            suspects, best, pair = found
+            row = suspects.argmax().astype(jnp.int32)
+            rise, run = (((z[j] - z[i, row][None]) ** 2).sum(1) for z in (y, x))
+            counts = valid[j] & valid[i, row] & ((i < j) | (row < place)) & (rise / run >= 0)
+            ratio = jnp.where(counts, rise / run, -1)
+            here = jnp.stack([i * size + row, j * size + ratio.argmax().astype(jnp.int32)])
+            pair = jnp.where(ratio.max() > best, here, pair)
+            return suspects & (place > row), jnp.maximum(ratio.max(), best), pair
 
-        # A loop of at most one turn: unlike a branch, it is still skipped under `vmap`.
-        _, best, pair = lax.while_loop(lambda s: s[0], measure, (~(excess < 0), best, pair))
+        _, best, pair = lax.while_loop(lambda s: s[0].any(), measure, (~(excess < 0), best, pair))
         last = j == tiles - 1
         return jnp.where(last, i + 1, i), jnp.where(last, i + 1, j + 1), best, pair
 
     # Adding zeros gives the start the mesh axes of the data, under `shard_map`.
     zero = jnp.zeros_like(uu[0, 0] + vv[0, 0])
-    start = (
-        jnp.int32(0),
-        jnp.int32(0),
-        zero - 1,
-        jnp.full(2, -1, jnp.int32) + zero.astype(jnp.int32),
-    )
-    return lax.while_loop(lambda s: s[0] < tiles, visit, start)[3]
-
-
-def _distances(a: Array, b: Array) -> Array:
-    """Squared distances between all rows of a and b, from the differences themselves."""
-    width = max(1, min(_FEATURES_AT_ONCE, a.shape[1]))
-    a, b = (
-        jnp.pad(z.T, [(0, -z.shape[1] % width), (0, 0)]).reshape(-1, width, len(z)) for z in (a, b)
-    )
-
-    def add(total: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + sum(
-            (p[:, None] - q[None, :]) ** 2 for p, q in zip(*block, strict=True)
-        ), None
-
-    return lax.scan(add, jnp.zeros_like(a[0, 0, :, None] + b[0, 0, None, :]), (a, b))[0]
+    none = jnp.full(2, -1, jnp.int32) + zero.astype(jnp.int32)
+    start = (jnp.int32(0), jnp.int32(0), zero - 1, none)
+    return lax.while_loop(lambda s: (s[0] < tiles) & (s[2] < jnp.inf), visit, start)[3]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import LogLocator
 
 from safegap_studies.lipschitz.claims import published
 from safegap_studies.lipschitz.config import Config
@@ -65,6 +65,10 @@ def estimates(rows: pd.DataFrame) -> Figure:
         ends = [pairwise.min(), pairwise.max()]
         ax.plot(ends, ends, color=GREY, linewidth=1, label="equal to pairwise")
         ax.set(xscale="log", yscale="log", title=TEACHERS[teacher][0], xlabel="pairwise estimate")
+        for axis in (ax.xaxis, ax.yaxis) if teacher == "unsafe" else ():
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
         ax.legend(frameon=False)
     axes[0].set_ylabel("Lipschitz constant")
     return figure
@@ -73,18 +77,12 @@ def estimates(rows: pd.DataFrame) -> Figure:
 def norms(rows: pd.DataFrame) -> Figure:
     figure, (ax,) = panels()
     for teacher, (label, colour) in TEACHERS.items():
-        values = np.concatenate(list(rows[f"norms_{teacher}"]))
-        values = np.sort(values[~np.isnan(values)])
-        share = np.arange(len(values) + 1) / max(len(values), 1)
-        ax.step(np.r_[1, values], share, where="post", color=colour, label=label, linewidth=2)
-    ax.set(
-        xscale="log",
-        xlabel="closed-loop H∞ norm over the least γ",
-        ylabel="share of tasks at or below",
-    )
-    for formatter in (ax.xaxis.set_major_formatter, ax.xaxis.set_minor_formatter):
-        formatter(FuncFormatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "125" else ""))
-    ax.legend(frameon=False, loc="lower right")
+        excess = np.concatenate(list(rows[f"norms_{teacher}"])) - 1
+        levels = np.geomspace(1e-6, 100, 200)
+        share = (excess[~np.isnan(excess), None] > levels[None]).mean(0)
+        ax.plot(levels, share, color=colour, label=label, linewidth=2)
+    ax.set(xscale="log", xlabel="closed-loop H∞ norm ÷ least γ − 1", ylabel="share of tasks above")
+    ax.legend(frameon=False)
     return figure
 
 

@@ -77,7 +77,7 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
                     "optimum, so its closed-loop norm should equal the least γ."
                 ],
                 figures.norms(rows),
-                "An unstable loop has an infinite norm, so its teacher's curve ends below 1.",
+                "An unstable loop has an infinite norm, so it counts at every level.",
                 pd.DataFrame([_norms_row(rows, teacher) for teacher in figures.TEACHERS]),
             ),
         ],

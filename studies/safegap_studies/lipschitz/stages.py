@@ -69,7 +69,7 @@ def search(config: Config, plant: Plant, Q: Array, pair_unsafe: Array, pair_safe
 
 def teachers(config: Config, plant: Plant, Q: Array, gamma: Array) -> Columns:
     """The published teacher's estimate, and each teacher's closed-loop norm over the least γ."""
-    published, status = controllers.published_gain(plant, Q, config.published_tolerance)
+    published, status = controllers.published_gain(plant, Q, gamma, config.published_tolerance)
     few = slice(config.norm_samples)
     unsafe, safe = _unsafe(plant, Q[few]), _safe(plant, Q[few], gamma[few])
     norms = controllers.closed_loop_norm(

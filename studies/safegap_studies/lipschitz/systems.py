@@ -1,17 +1,13 @@
 """The grid of systems, and each one's plant and tasks."""
 
-import functools
 import itertools
 import zlib
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 
-from safegap_sims import linear
+from safegap_sims import families, linear
 from safegap_studies.lipschitz.config import Config
 
 FAMILIES = ("commuting", "general")
@@ -45,21 +41,12 @@ def grid(config: Config) -> pd.DataFrame:
 
 def draw(config: Config, table: pd.DataFrame) -> tuple[linear.Plant, np.ndarray]:
     """Return every system's plant and tasks. Each depends on its own row alone."""
-
-    @jax.jit
-    def one(commuting: bool, stream: int, a: Array, b: Array, r: Array, seed: int) -> Any:
-        plant_key, tasks_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), stream))
-        plant = jax.tree.map(
-            functools.partial(jnp.where, commuting),
-            linear.commuting_plant(plant_key, config.n, a, b, r, config.alpha),
-            linear.general_plant(plant_key, config.n, a, b, r),
-        )
-        return plant, linear.lipschitz_tasks(tasks_key, config.n, config.group_size, a)
-
-    drawn = [
-        one(
-            family == "commuting", zlib.crc32(f"{family} {a:g} {b:g} {r:g}".encode()), a, b, r, seed
-        )
-        for family, a, b, r, seed in table[KEY].itertuples(index=False)
-    ]
+    drawn = []
+    for family, a, b, r, seed in table[KEY].itertuples(index=False):
+        rng = np.random.default_rng([seed, zlib.crc32(f"{family} {a:g} {b:g} {r:g}".encode())])
+        if family == "commuting":
+            plant = families.commuting_plant(rng, config.n, a, b, r, config.alpha)
+        else:
+            plant = families.general_plant(rng, config.n, a, b, r)
+        drawn.append((plant, families.tasks(rng, config.n, config.group_size, a)))
     return jax.tree.map(lambda *x: np.stack(x), *drawn)
