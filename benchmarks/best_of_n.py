@@ -77,7 +77,7 @@ def time_curve(flags: Flags) -> dict[str, float]:
     }
 
 
-def time_audit() -> float:
+def time_audit() -> dict[str, float]:
     generator = Path(__file__).parents[1] / "examples" / "make_pool.py"
     with tempfile.TemporaryDirectory() as folder:
         pool = f"{folder}/pool.csv"
@@ -85,17 +85,20 @@ def time_audit() -> float:
         subprocess.run([sys.executable, generator, *sizes, "--out", pool], check=True)
         command = [sys.executable, "-m", "safegap_studies", "audit", pool, "--json"]
         cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+        before = os.times()
         elapsed, printed = seconds(
             lambda: subprocess.check_output([*command, "--out", f"{folder}/audit"], env=cold)
         )
     if (forecast := json.loads(printed)["forecast"])["status"] != "ok":
         raise SystemExit(f"The audit made no forecast: {forecast['reason']}")
-    return elapsed
+    after = os.times()
+    user = after.children_user - before.children_user
+    return {"audit": elapsed, "audit_cpu": user + after.children_system - before.children_system}
 
 
 def main(flags: Flags) -> None:
     jax.config.update("jax_enable_x64", True)
-    figures = time_curve(flags) | ({"audit": time_audit()} if flags.audit else {})
+    figures = time_curve(flags) | (time_audit() if flags.audit else {})
     record = {"devices": machine.devices(), "versions": machine.versions()} | figures
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     flags.out.write_text(json.dumps(record, indent=2))
