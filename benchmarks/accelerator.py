@@ -11,9 +11,7 @@ search for γ has no fixed operation count, and so has no share.
 import dataclasses
 import functools
 import itertools
-import statistics
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -25,11 +23,11 @@ import tyro
 from matplotlib.figure import Figure
 
 import safegap as sg
+from harness import RESULTS, save, seconds
 from safegap_sims.linear import Plant, imitation_plant, imitation_task
 from safegap_studies.cli.runtime import start_jax
 from safegap_studies.runs import machine
 from safegap_studies.runs.figures import PALETTE, panels
-from safegap_studies.runs.folder import write_json
 
 # In units of n³: I + GH (2), its LU (2/3), two solves (4), and five more products (10).
 STEP_OPERATIONS = 50 / 3
@@ -50,17 +48,7 @@ class Flags:
     """Stop raising the batch size when a call would take more seconds than this."""
     largest_product: int = 8192
     """The largest matrix with which to measure the peak."""
-    out: Path = Path(__file__).parent / "results"
-
-
-def seconds(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    """Return the median time of a call after the one that compiles, and its result."""
-    result, times = jax.block_until_ready(function(*arguments)), []
-    while len(times) < 3 or sum(times) < 0.1:
-        start = time.perf_counter()
-        jax.block_until_ready(function(*arguments))
-        times.append(time.perf_counter() - start)
-    return statistics.median(times), result
+    out: Path = RESULTS
 
 
 def peak_rate(precision: str, flags: Flags) -> float:
@@ -146,21 +134,15 @@ def main(flags: Flags) -> None:
     cases = itertools.product(flags.solvers, flags.sizes, flags.precisions)
     rows = [row for s, n, p in cases for row in measure(s, n, p, peaks[p], flags)]
     device, platform = machine.devices()[0], jax.default_backend()
-    flags.out.mkdir(parents=True, exist_ok=True)
-    write_json(
+    save(
         flags.out / "accelerator.json",
-        {
-            "format_version": 1,
-            "device": device,
-            "platform": platform,
-            "backend": sg.backend() if platform == "cpu" else "portable",
-            "versions": machine.versions(),
-            "peak_operations_per_second": peaks,
-            "rows": rows,
-        },
+        platform=platform,
+        backend=sg.backend() if platform == "cpu" else "portable",
+        peak_operations_per_second=peaks,
+        rows=rows,
     )
     plot(rows, flags, device).savefig(flags.out / "accelerator.png", dpi=160)
-    print(flags.out / "accelerator.json", flags.out / "accelerator.png", sep="\n")
+    print(f"Saved {flags.out / 'accelerator.png'}")
 
 
 if __name__ == "__main__":

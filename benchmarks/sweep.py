@@ -22,10 +22,9 @@ import numpy as np
 import tyro
 
 import safegap as sg
+from harness import RESULTS, save
 from safegap_studies.plant_sweep.config import Config
 from safegap_studies.plant_sweep.problem import Problem
-from safegap_studies.runs import machine
-from safegap_studies.runs.folder import write_json
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Flags:
     plant: Path = Path(__file__).parents[1] / "examples" / "plant.toml"
     cold: bool = False
     """Time the command without the compilation cache."""
-    out: Path = Path(__file__).parent / "results"
+    out: Path = RESULTS
 
 
 def bare_rate(path: Path) -> float:
@@ -94,9 +93,6 @@ def main(flags: Flags) -> None:
     small, large = command(flags, flags.tasks // 10), command(flags, flags.tasks)
     bare = bare_rate(flags.plant)
     result = {
-        "format_version": 1,
-        "devices": machine.devices(),
-        "versions": machine.versions(),
         "backend": sg.backend(),
         "cold": flags.cold,
         "bare_tasks_per_second": bare,
@@ -106,9 +102,8 @@ def main(flags: Flags) -> None:
         "time_for_ten_times_the_tasks": large["seconds"] / small["seconds"],
         "memory_for_ten_times_the_tasks": large["peak_bytes"] / small["peak_bytes"],
     }
-    flags.out.mkdir(parents=True, exist_ok=True)
-    write_json(flags.out / "sweep.json", result)
     print(json.dumps(result, indent=2))
+    save(flags.out / "sweep.json", **result)
 
 
 if __name__ == "__main__":

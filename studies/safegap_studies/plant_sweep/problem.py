@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,7 +13,8 @@ from jax import Array
 import safegap as sg
 from safegap import sweep
 from safegap.sweep._tasks import as_tasks
-from safegap_sims.linear import imitation_task
+from safegap_sims.controllers import closed_loop_norm
+from safegap_sims.linear import Plant, imitation_task
 from safegap_studies.plant_sweep.config import Config
 from safegap_studies.plant_sweep.plant_file import Matrices, read_plant
 from safegap_studies.plant_sweep.task_file import read_tasks
@@ -57,7 +57,8 @@ class Problem:
         row = {"K_safe": safe.K, "K_unsafe": unsafe.K, "gamma": safe.gamma}
         statuses = [safe.status, unsafe.status]
         if self.config.norms:
-            norm = _closed_loop_norm(jnp.stack([safe.K, unsafe.K]), *self._matrices(task))
+            A, B, D, Q, R = self._matrices(task)
+            norm = closed_loop_norm(Plant(A, B, D, R), Q, jnp.stack([safe.K, unsafe.K]))
             row |= {"norm_safe": norm.value[0], "norm_unsafe": norm.value[1]}
             statuses += list(norm.status)
         return row | {"status": functools.reduce(lambda a, b: jnp.where(a != 0, a, b), statuses)}
@@ -70,30 +71,3 @@ class Problem:
 def _draw(key: Array, n: int) -> Task:
     # Always in float64, so that a task is the same in either precision.
     return {"Q": imitation_task(key, n, np.float64)}
-
-
-def _closed_loop_norm(K: Array, A: Array, B: Array, D: Array, Q: Array, R: Array) -> Any:
-    """The gain from w to z, where `‖z‖² = xᵀ(Q + KᵀRK)x`, for a stack of gains."""
-    with jax.default_matmul_precision("highest"):
-        cost = Q[None] + jax.vmap(lambda K: K.T @ R @ K)(K)
-        loop = A[None] - jax.vmap(lambda K: B @ K)(K)
-    return sg.hinf_norm(loop, D, jax.vmap(_square_root)(cost))
-
-
-def _square_root(M: Array) -> Array:
-    """Return C with `CᵀC = M`, or NaN if M is not positive semidefinite.
-
-    Cholesky's steps, each on the largest diagonal entry that is left, so that M may be singular.
-    """
-    n = len(M)
-    noise = 4 * n * jnp.finfo(M.dtype).eps * jnp.diagonal(M)
-
-    def step(rest: Array, _: None) -> tuple[Array, Array]:
-        left = jnp.where(jnp.diagonal(rest) > noise, jnp.diagonal(rest), 0)
-        pivot = jnp.argmax(left)
-        row = jnp.where(left[pivot] > 0, rest[pivot] * jax.lax.rsqrt(left[pivot]), 0)
-        return rest - jnp.outer(row, row), row
-
-    rest, C = jax.lax.scan(step, (M + M.T) / 2, length=n)
-    definite = jnp.max(jnp.abs(rest)) <= jnp.finfo(M.dtype).eps ** 0.4 * jnp.max(jnp.abs(M))
-    return jnp.where(definite, C, jnp.nan)

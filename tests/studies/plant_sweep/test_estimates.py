@@ -6,12 +6,13 @@ import pytest
 
 from safegap import sweep
 from safegap.sweep._tasks import as_tasks
+from safegap_sims.controllers import _square_root
 from safegap_studies.plant_sweep import estimates
 from safegap_studies.plant_sweep.config import Config
 from safegap_studies.plant_sweep.findings import Findings
 from safegap_studies.plant_sweep.neighbours import neighbourhoods
 from safegap_studies.plant_sweep.page import describe
-from safegap_studies.plant_sweep.problem import Problem, _square_root
+from safegap_studies.plant_sweep.problem import Problem
 
 PLANT = dict.fromkeys("ABDR", np.eye(2))
 
