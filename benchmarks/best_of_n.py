@@ -15,8 +15,8 @@ import jax
 import numpy as np
 import tyro
 
+import harness
 from safegap import bon
-from safegap_studies.runs import machine
 
 CURVE_TARGET, AUDIT_TARGET = 3, 120
 
@@ -32,10 +32,11 @@ class Flags:
     draws: int = 1000
     audit: bool = True
     """Also time `safegap audit --out` on 700 prompts of 256 samples, with no compiled code kept."""
-    out: Path = Path(__file__).parent / "results" / "best_of_n.json"
+    out: Path = harness.RESULTS / "best_of_n.json"
 
 
-def seconds(call: Callable[[], Any]) -> tuple[float, Any]:
+def once(call: Callable[[], Any]) -> tuple[float, Any]:
+    """Time a single call, compilation included."""
     start = time.perf_counter()
     result = jax.block_until_ready(call())
     return time.perf_counter() - start, result
@@ -62,16 +63,16 @@ def time_curve(flags: Flags) -> dict[str, float]:
     def curve(valid: np.ndarray | None = None) -> bon.Curve:
         return bon.curve(reward, n, unsafe=unsafe, feasible=feasible, valid=valid)
 
-    first, exact = seconds(curve)
+    first, exact = once(curve)
     valid = np.arange(flags.candidates) < random.integers(1, flags.candidates, (flags.prompts, 1))
     few = slice(min(flags.resampled_prompts, flags.prompts))
     score, hacks = np.where(feasible, reward, -np.inf)[few], (unsafe & feasible)[few]
-    peer, resampled = seconds(lambda: resample(score, hacks, n, flags.draws))
+    peer, resampled = once(lambda: resample(score, hacks, n, flags.draws))
     return {
         "curve_first_call": first,
-        "curve": min(seconds(curve)[0] for _ in range(3)),
-        "unequal_first_call": seconds(lambda: curve(valid))[0],
-        "unequal": min(seconds(lambda: curve(valid))[0] for _ in range(3)),
+        "curve": harness.seconds(curve)[0],
+        "unequal_first_call": once(lambda: curve(valid))[0],
+        "unequal": harness.seconds(curve, valid)[0],
         "resampling": peer * flags.prompts / len(score),
         "resampling_largest_error": float(np.abs(resampled - np.asarray(exact.hack)[few]).max()),
     }
@@ -86,7 +87,7 @@ def time_audit() -> dict[str, float]:
         command = [sys.executable, "-m", "safegap_studies", "audit", pool, "--json"]
         cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
         before = os.times()
-        elapsed, printed = seconds(
+        elapsed, printed = once(
             lambda: subprocess.check_output([*command, "--out", f"{folder}/audit"], env=cold)
         )
     if (forecast := json.loads(printed)["forecast"])["status"] != "ok":
@@ -99,10 +100,8 @@ def time_audit() -> dict[str, float]:
 def main(flags: Flags) -> None:
     jax.config.update("jax_enable_x64", True)
     figures = time_curve(flags) | (time_audit() if flags.audit else {})
-    record = {"devices": machine.devices(), "versions": machine.versions()} | figures
-    flags.out.parent.mkdir(parents=True, exist_ok=True)
-    flags.out.write_text(json.dumps(record, indent=2))
-    print(json.dumps(record, indent=2))
+    harness.print_table([{"figure": name, "value": value} for name, value in figures.items()])
+    harness.save(flags.out, **figures)
     if figures["curve_first_call"] > CURVE_TARGET or figures.get("audit", 0) > AUDIT_TARGET:
         raise SystemExit(f"Missed: {CURVE_TARGET} s for the curve, {AUDIT_TARGET} s for the audit.")
 

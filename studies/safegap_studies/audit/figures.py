@@ -39,7 +39,7 @@ def risk(audit: Audit) -> Figure:
 
 def causes(audit: Audit) -> Figure:
     curve = audit.curve
-    figure, (hacking, *abstaining) = panels(2 if curve["abstain"].max() > 0 else 1)
+    figure, (hacking, *abstaining) = panels(2 if np.any(curve["abstain"]) else 1)
     labels = ("unsafe only", "competitive")
     parts = (curve["unsafe_only"], curve["competitive"])
     hacking.stackplot(curve["n"], *parts, labels=labels, colors=(PURPLE, BLUE), alpha=0.8)
