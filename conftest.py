@@ -6,6 +6,8 @@ from pathlib import Path
 import jax
 import pytest
 
+from safegap._control.backend import library
+
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -17,3 +19,14 @@ def reference_data():
     if not folder:
         pytest.skip("SAFEGAP_REFERENCE_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(params=["native", "portable"])
+def backend(request, monkeypatch):
+    """Run a test on each back end."""
+    if request.param == "native" and not library().loaded:
+        if os.environ.get("SAFEGAP_REQUIRE_NATIVE"):
+            pytest.fail(library().detail)
+        pytest.skip(library().detail)
+    monkeypatch.setenv("SAFEGAP_BACKEND", request.param)
+    return request.param

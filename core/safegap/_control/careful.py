@@ -155,11 +155,11 @@ def _refine(
 
     stable, fragility = _stability(kernels, discrete, problem, local, Y)
     residual = la.size(local.H) / (local.size + limits.tiny)
+    firm = stable & (fragility < 0.05)
     status = first_status(
-        (stable & (fragility < 0.05) & converged & (error <= limits.careful), Status.OK),
-        (stable & (fragility < 0.05), Status.INACCURATE),
-        (residual <= limits.eps**0.4, Status.MARGINAL),
-        (stable, Status.INACCURATE),
+        (firm & converged & (error <= limits.careful), Status.OK),
+        (~firm & (residual <= limits.eps**0.4), Status.MARGINAL),
+        (stable & (residual <= limits.eps**0.2), Status.INACCURATE),
         otherwise=Status.NO_SOLUTION,
     )
     return Solution(X, local.K, residual, status), stable

@@ -11,7 +11,6 @@ from jax import Array, lax
 
 from safegap._control import lapack, precise
 from safegap._control.layout import DENSE as la
-from safegap._control.precision import precision
 
 
 def gram(system: Sequence[Array], angle: Array, shift: Array | None, refine: bool = False) -> Array:
@@ -45,14 +44,20 @@ def _residual(A: Array, B: Array, point: Array, x: Array) -> Array:
 
 
 def gain(system: Sequence[Array], angle: Array, shift: Array | None) -> Array:
-    """The largest singular value, smooth to any order while it is simple.
+    """The largest singular value, with its first five derivatives while it is simple.
 
-    The derivative of `eigh` is NaN if any two eigenvalues coincide. Here its vector is held still,
-    and inverse iteration, which leaves the vector as it is, supplies the derivative.
+    The derivative of `eigh` is NaN if any two eigenvalues coincide. Here its result is held still,
+    and steps of perturbation theory, which leave the value as it is, supply two orders each.
     """
     N = gram(system, angle, shift)
     values, vectors = lapack.eigh(lax.stop_gradient(N))
-    scale = la.each(values[..., -1]).astype(N.dtype)
-    nearby, v = (1 + precision(angle).root_eps) * la.eye(N) - N / scale, vectors[..., -1:]
-    v = la.solve(nearby, la.solve(nearby, v)) * precision(angle).eps
-    return jnp.sqrt(la.total(v.conj() * la.mm(N, v)).real / la.total(v.conj() * v).real)
+    gaps = values[..., None, -1:] - values[..., None, :]
+    weights = jnp.where(gaps > 0, 1 / gaps, 0).astype(N.dtype)
+    resolvent, v = la.mm(vectors * weights, vectors.conj().mT), vectors[..., -1:]
+
+    def quotient(v: Array) -> Array:
+        return la.total(v.conj() * la.mm(N, v)) / la.total(v.conj() * v)
+
+    for _ in range(2):
+        v += la.mm(resolvent, la.mm(N, v) - la.each(quotient(v)) * v)
+    return jnp.sqrt(quotient(v).real)

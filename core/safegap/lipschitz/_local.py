@@ -56,6 +56,10 @@ def linearised(f: Map, symmetric: bool, x: Array) -> tuple[Array, Array, Array]:
     def tile(samples: Array) -> tuple[Array, Array, Array]:
         J, usable, values = jax.vmap(one)(samples)
         _, gains, directions = lapack.svd(J)
-        return jnp.where(usable, gains[:, 0], jnp.nan), directions[:, 0].reshape(samples.shape), values
+        return (
+            jnp.where(usable, gains[:, 0], jnp.nan),
+            directions[:, 0].reshape(samples.shape),
+            values,
+        )
 
     return over_all(tile, [x], max(2, _ENTRIES_AT_ONCE // (inputs * outputs)))

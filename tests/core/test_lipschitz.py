@@ -1,0 +1,120 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import oracles
+import pytest
+from scipy.spatial.distance import pdist
+
+import safegap as sg
+from safegap import lipschitz
+from safegap._control import routes
+from safegap_sims import families
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("seed", range(4))
+def test_pairwise_is_brute_force_even_on_a_close_pair(seed, dtype):
+    rng = np.random.default_rng(seed)
+    x = (100 + rng.normal(size=(700, 2, 3))).astype(dtype)
+    y = np.sin(x).reshape(700, 6)[:, :4]
+    i, j = sorted(rng.choice(700, 2, replace=False))
+    if seed:  # the steepest pair is a few rounding errors apart, where a Gram matrix sees nothing
+        x[j], y[j] = np.nextafter(x[i], dtype(200)), y[i] + dtype(4000) * np.finfo(dtype).eps
+    ratios = pdist(y.astype(float)) / pdist(x.reshape(700, -1).astype(float))
+    result = lipschitz.pairwise(x, y)
+    assert result.value == pytest.approx(ratios.max(), rel=10 * np.finfo(dtype).eps)
+    assert result.pair.tolist() == [k[ratios.argmax()] for k in np.triu_indices(700, 1)]
+    assert seed == 0 or result.pair.tolist() == [i, j]
+
+
+def test_pairwise_with_duplicates_failures_and_extreme_scales():
+    def of(x, y, **options):
+        result = lipschitz.pairwise(x, y, **options)
+        return float(result.value), result.pair.tolist(), int(result.skipped)
+
+    assert of([0, 0, 1], [5, 5, 7]) == (2, [0, 2], 0)
+    assert of([0, 0, 1], [5, 6, 7]) == (np.inf, [0, 1], 0)
+    assert of([0, 1, 2], [0, np.nan, 6]) == (3, [0, 2], 1)
+    assert of([0, 1, 2], [0, 9, 6], valid=[True, False, True]) == (3, [0, 2], 1)
+    assert of([0, 1, 2], [4, 4, 4])[0] == 0
+    assert of([0, 1e-200, 3e-200], [0, 1e-200, 9e-200])[0] == pytest.approx(4)
+    assert np.isnan([of([1, 1, 1], [2, 2, 2])[0], of([1], [2])[0], of([], [])[0]]).all()
+    with pytest.raises(ValueError, match="samples differ"):
+        lipschitz.pairwise([1, 2], [1, 2, 3])
+
+
+def test_pairwise_memory_is_linear():
+    x = jax.ShapeDtypeStruct((100_000, 4), np.float64)
+    used = jax.jit(lipschitz.pairwise).lower(x, x).compile().memory_analysis().temp_size_in_bytes
+    assert used < 20 * 8 * x.size
+
+
+def test_local_matches_the_lqr_differential_and_skips_what_has_no_derivative():
+    A, B, _, Q, R = oracles.plants(np.random.default_rng(0), 4, 3, 2, size=0.5)
+    A, B, R, Q[3] = A[0], B[0], R[0], np.nan
+    with routes.fast_only():
+        norms = lipschitz.local(lambda Q: sg.dare(A, B, Q, R), Q)
+    swap = np.eye(9)[np.arange(9).reshape(3, 3).T.ravel()]
+    for norm, cost in zip(norms[:3], Q, strict=False):
+        X, K = oracles.riccati(True, A, B, cost, R)
+        F = A - B @ K
+        J = np.kron(np.linalg.solve(R + B.T @ X @ B, B.T), F.T) @ np.linalg.inv(
+            np.eye(9) - np.kron(F.T, F.T)
+        )
+        assert norm == pytest.approx(np.linalg.norm(J @ (np.eye(9) + swap) / 2, 2), rel=1e-10)
+    assert np.isnan(norms[3])
+    np.testing.assert_array_equal(lipschitz.local(lambda x: (3 * x, x > 0), [1.0, -1]), [3, np.nan])
+    skew = lipschitz.local(lambda M: M - M.T, Q[:1], symmetric=True)
+    assert skew == pytest.approx(0)
+
+
+def test_search_finds_the_steepest_place_and_direction():
+    M = np.random.default_rng(1).normal(size=(5, 6))
+
+    def f(x):
+        return jnp.tanh(M @ (x - 0.3))
+
+    x = np.random.default_rng(2).uniform(-1, 1, (40, 6))
+    found = lipschitz.search(f, x)
+    a, b = np.asarray(found.pair)
+    assert found.value == pytest.approx(np.linalg.norm(f(a) - f(b)) / np.linalg.norm(a - b), 1e-9)
+    assert 0.99 < found.value / np.linalg.norm(M, 2) <= 1 and not found.growing
+    assert found.local < 0.95 * found.value and (abs(found.pair) <= 1).all()
+
+
+def test_search_reports_a_singularity_and_keeps_above_the_noise():
+    found = lipschitz.search(lambda x: 1 + jnp.sqrt(abs(x)), [-1.0, 0.5, 2], error=1e-4)
+    a, b = np.sqrt(abs(found.pair))
+    assert found.growing and found.value > 10 and abs(a - b) >= 1e-2
+    assert np.isnan(lipschitz.search(lambda x: 1 + 1e-9 * x, [0.0, 1], steps=8).value)
+
+
+def test_the_lqr_bound_is_above_every_local_norm():
+    rng = np.random.default_rng(3)
+    plants = [families.general_plant(rng, 3, rng.uniform(0.05, 0.7), 0.8, 1.0) for _ in range(60)]
+    A, B, _, R = map(np.array, zip(*plants, strict=True))
+    bound, Q = lipschitz.lqr_bound(A, B, R), families.tasks(rng, 3, 20, 0.1)
+    with routes.fast_only():
+        norms = jax.vmap(lambda A, B, R: lipschitz.local(lambda Q: sg.dare(A, B, Q, R), Q).max())(
+            A, B, R
+        )
+    share = (norms / bound.value)[bound.applies]
+    assert 0.3 < bound.applies.mean() < 1 and 0.3 < share.max() <= 1
+
+
+def test_the_ratio_bound_names_the_assumption_that_fails():
+    rng = np.random.default_rng(4)
+    A, B, D, R = families.commuting_plant(rng, 4, 0.2, 0.5, 1.0, 0.9)
+    other = oracles.costs(rng, 1, 4)[0]
+    least = np.linalg.eigh(R)[1][:, :1]
+    plants = {
+        None: (A, B, D, R),
+        "stability_margin": (4.9 * A, B, D, R),
+        "symmetric": (A, B, D + np.triu(other, 1), R),
+        "commuting": (A, B, other, R),
+        "aligned": (A, B - 0.5 * B @ least @ least.T, D, R),
+    }
+    bound = lipschitz.ratio_bound(*map(np.array, zip(*plants.values(), strict=True)), alpha=0.9)
+    assert bound.value[0] == pytest.approx(0.9**3 / (0.2 * 3)) and np.isnan(bound.value[1:]).all()
+    assert not any(bound.assumptions[name][i] for i, name in enumerate(plants) if name)
+    assert bound.value[0] <= lipschitz.ratio_bound(A, B, D, R).value <= 1 / (0.2 * 3)

@@ -1,0 +1,134 @@
+import dataclasses
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from safegap.sweep._files import sole_writer
+from safegap_studies.cli import main
+from safegap_studies.cli.run import _parse
+from safegap_studies.errors import InputError
+from safegap_studies.runs.claims import judge
+from safegap_studies.runs.report import Page, Section
+from safegap_studies.runs.study import Study, run_study
+
+
+def claim(values, **options):
+    return judge("x", values, **{"statistic": "x", "direction": "above", "threshold": 1} | options)
+
+
+def test_verdicts_need_an_interval_on_one_side():
+    values = [2.0, 2.2, 1.9]
+    assert claim(values).interval == pytest.approx(
+        stats.ttest_1samp(values, 0).confidence_interval()
+    )
+    logs = stats.ttest_1samp(np.log(values), 0).confidence_interval()
+    assert claim(values, geometric=True).interval == pytest.approx(np.exp(logs))
+    assert claim(values).verdict == "holds" and claim(values, direction="below").verdict == "fails"
+    assert claim(values, threshold=3).verdict == "fails"
+    for undecided in ([0.5, 3, 4], [5, 5], [5, 5, 5, np.nan], []):
+        assert claim(undecided).verdict == "inconclusive"
+    assert [claim(values, published=p).size for p in (2, 20, None)] == ["agrees", "differs", None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    seeds: tuple[int, ...] = (0, 1, 2)
+    scale: float = 2.0
+
+
+def toy(computed, stop_at=None):
+    def measure(config, run):
+        def one(seed):
+            if seed == stop_at:
+                raise KeyboardInterrupt
+            computed.append(seed)
+            return pd.DataFrame({"value": [config.scale + seed / 10]})
+
+        return pd.concat([run.step(f"seed{s}", lambda s=s: one(s)) for s in config.seeds])
+
+    page = Page("<b>Toy</b>", "", [Section("t", "T", [], table=pd.DataFrame({"a": ["<script>"]}))])
+    return Study(measure, lambda _, table: [claim(table["value"])], lambda *_: page)
+
+
+def test_a_run_resumes_and_redoes_only_what_is_missing_or_damaged(tmp_path):
+    computed = []
+    with pytest.raises(KeyboardInterrupt):
+        run_study("toy", toy(computed, stop_at=2), Config(), tmp_path)
+    (tmp_path / "steps/seed1.parquet").write_bytes(b"PAR1")
+    run_study("toy", toy(computed), Config(), tmp_path)
+    assert computed == [0, 1, 1, 2]
+    assert pd.read_parquet(tmp_path / "results.parquet")["value"].tolist() == [2, 2.1, 2.2]
+    summary, record = (json.loads((tmp_path / f"{n}.json").read_text()) for n in ("summary", "run"))
+    assert summary["claims"][0]["verdict"] == "holds" and record["format_version"] == 1
+    assert (
+        "&lt;script&gt;" in (html := (tmp_path / "report.html").read_text()) and "<b>" not in html
+    )
+
+
+def test_a_folder_that_holds_something_else_is_refused_unharmed(tmp_path):
+    def refused(message, name="toy", config=Config(), out=tmp_path / "run"):  # noqa: B008
+        before = {f: f.read_bytes() for f in tmp_path.rglob("*.*") if f.name != ".lock"}
+        with pytest.raises(InputError, match=message):
+            run_study(name, toy([]), config, out)
+        assert before == {f: f.read_bytes() for f in tmp_path.rglob("*.*") if f.name != ".lock"}
+
+    run_study("toy", toy([]), Config(), tmp_path / "run")
+    refused("scale = 2.0 there, 3 here", config=Config(scale=3))
+    refused("holds a run of toy", name="other")
+    refused("holds other files", out=tmp_path)
+    refused("is a file", out=tmp_path / "run/run.json")
+    with sole_writer(tmp_path / "run"):
+        refused("another process")
+    (tmp_path / "run/run.json").write_text('{"format_version": 99}')
+    refused("upgrade safegap")
+
+
+def test_the_scoreboard_links_each_run(tmp_path, capsys):
+    for name, scale in (("a b", 2), ("c", 0)):
+        run_study("toy", toy([]), Config(scale=scale), tmp_path / name)
+    main(
+        ["report", str(tmp_path / "a b"), str(tmp_path / "c"), "--out", str(tmp_path / "all.html")]
+    )
+    html = (tmp_path / "all.html").read_text()
+    assert (
+        'href="a%20b/report.html"' in html and "verdict holds" in html and "verdict fails" in html
+    )
+    assert "fails" in capsys.readouterr().out
+
+
+def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
+    (file := tmp_path / "c.toml").write_text("n = 3\nalpha = 1\nslacks = [0.5]")
+    _, config = _parse(
+        "lipschitz", ["--preset", "smoke", "--config", str(file), "--n", "5", "--out", "x"]
+    )
+    assert (config.n, config.alpha, config.slacks, config.seeds) == (5, 1.0, (0.5,), (0, 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["rnu"], "did you mean 'run'"),
+        (["run", "lipshitz"], "did you mean 'lipschitz'"),
+        (["run", "lipschitz", "--out", "out", "--n", "1"], "--n must be at least 2"),
+        (["run", "lipschitz", "--out", "out", "--slacks", "nan"], "--slacks must be above 0"),
+        (["run", "lipschitz", "--out", "out", "--seeds", "1", "1"], "distinct"),
+        (["run", "lipschitz", "--out", "out", "--preset", "huge"], "invalid choice"),
+        (["run", "lipschitz", "--out", "out", "--colour", "red"], "--colour"),
+        (["run", "lipschitz", "--out", "out", "--config", "none.toml"], "none.toml"),
+        (["report", "nowhere"], "is not a run folder"),
+    ],
+)
+def test_bad_flags_exit_with_2_and_write_nothing(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_info_names_the_back_end(backend, capsys, monkeypatch):
+    monkeypatch.setattr("safegap_studies.cli.runtime.start_jax", lambda: None)
+    main(["info"])
+    assert f"back end  {backend}" in capsys.readouterr().out
