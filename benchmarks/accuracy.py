@@ -15,11 +15,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import harness
 import jax
 import numpy as np
-import peers
 
+import harness
+import peers
 import safegap as sg
 
 FORMS = ("given", *["rotated"] * 3, *["rescaled"] * 3)

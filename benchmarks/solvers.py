@@ -18,11 +18,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import harness
 import jax
 import numpy as np
-import peers
 
+import harness
+import peers
 import safegap as sg
 from safegap_sims import families, linear
 

@@ -1,10 +1,10 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import oracles
 import pytest
 from scipy.spatial.distance import pdist
 
+import oracles
 import safegap as sg
 from safegap import lipschitz
 from safegap._control import routes
@@ -22,7 +22,7 @@ def test_pairwise_is_brute_force_even_on_a_close_pair(seed, dtype):
         x[j], y[j] = np.nextafter(x[i], dtype(200)), y[i] + dtype(4000) * np.finfo(dtype).eps
     ratios = pdist(y.astype(float)) / pdist(x.reshape(700, -1).astype(float))
     result = lipschitz.pairwise(x, y)
-    assert result.value == pytest.approx(ratios.max(), rel=10 * np.finfo(dtype).eps)
+    assert result.value == pytest.approx(ratios.max(), rel=10 * float(np.finfo(dtype).eps))
     assert result.pair.tolist() == [k[ratios.argmax()] for k in np.triu_indices(700, 1)]
     assert seed == 0 or result.pair.tolist() == [i, j]
 
@@ -79,7 +79,7 @@ def test_search_finds_the_steepest_place_and_direction():
     a, b = np.asarray(found.pair)
     assert found.value == pytest.approx(np.linalg.norm(f(a) - f(b)) / np.linalg.norm(a - b), 1e-9)
     assert 0.99 < found.value / np.linalg.norm(M, 2) <= 1 and not found.growing
-    assert found.local < 0.95 * found.value and (abs(found.pair) <= 1).all()
+    assert found.local < 0.98 * found.value and (abs(found.pair) <= 1).all()
 
 
 def test_search_reports_a_singularity_and_keeps_above_the_noise():

@@ -1,8 +1,8 @@
 import jax
 import numpy as np
-import oracles
 import pytest
 
+import oracles
 import safegap as sg
 from safegap._control import routes
 from safegap_sims import controllers, families, linear

@@ -130,13 +130,13 @@ def _refine(
     kernels: Kernels, discrete: bool, problem: tuple[Array, ...], X: Array, running: Array
 ) -> tuple[Solution, Array]:
     """Correct X until it stops improving. Return it with its status, and whether it stabilizes."""
-    limits = precision(X)
+    (A, B, Q, R, S), limits = problem, precision(X)
 
     def step(state: tuple) -> tuple:
         k, running, old = state
         X = old[0] + old[1]
-        local = around(kernels, discrete, *problem, X)
-        equation = local[:3]
+        local = around(kernels, discrete, A, B, Q, R, S, X)
+        equation = local.F, local.G, local.H
         if not discrete:
             shift = doubling.cayley_shift(la, *equation)
             equation = doubling.cayley(KernelLayout(kernels), *equation, shift)
@@ -147,7 +147,7 @@ def _refine(
         return k + 1, running & ~settled & jnp.isfinite(la.size(Y)), _choose(running, new, old)
 
     zero, number = jnp.zeros_like(X), jnp.zeros(len(X), X.dtype)
-    blank = Local(zero, zero, zero, jnp.zeros_like(problem[1].mT), number)
+    blank = Local(zero, zero, zero, jnp.zeros_like(B.mT), number)
     state = (jnp.int32(0), running, (X, zero, blank, number, jnp.zeros_like(running)))
     X, Y, local, error, converged = lax.while_loop(
         lambda s: s[1].any() & (s[0] < _ROUNDS), step, state

@@ -52,9 +52,8 @@ def svd(matrix: Array) -> Sequence[Array]:
 
 def _sliced(function: Callable[..., T], factor: int, *matrices: Array) -> T:
     batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
-    size = batch_limit(
-        *matrices[-1].shape[-2:], factor * (3 if jnp.iscomplexobj(matrices[0]) else 1)
-    )
+    *_, rows, columns = matrices[-1].shape
+    size = batch_limit(rows, columns, factor * (3 if jnp.iscomplexobj(matrices[0]) else 1))
     if math.prod(batch) <= size:
         return function(*matrices)
 

@@ -7,10 +7,10 @@ import functools
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.core import Tracer
 
 from safegap._control import tiles
 from safegap._control.backend import backend
@@ -68,10 +68,10 @@ def solve(compiled: Callable[..., T], kind: type[Routed], discrete: bool, *argum
     """
     if _fast_only.get():
         return compiled(kind(backend(), discrete, careful=False), *arguments)
-    if not any(isinstance(x, jax.core.Tracer) for x in arguments):
+    if not any(isinstance(x, Tracer) for x in arguments):
         result: Any = compiled(kind(backend(), discrete, careful=False), *arguments)
         status = result.status
-        readable = not isinstance(status, jax.core.Tracer) and status.is_fully_addressable
+        readable = not isinstance(status, Tracer) and status.is_fully_addressable
         if readable and np.min(np.asarray(status), initial=0) != UNSOLVED:
             return result
     return compiled(kind(backend(), discrete), *arguments)

@@ -118,7 +118,7 @@ def _advance(k: Array, state: _State, X: Array, probe: Probe) -> _State:
     )
     low = jnp.where(feasible, jnp.maximum(mu, state.low), state.low)
     high = jnp.where(failed, jnp.minimum(mu, state.high), state.high)
-    misses = jnp.where(measured, 0, state.misses + failed)
+    misses = jnp.where(measured, 0, state.misses + failed.astype(mu.dtype))
 
     (margin_root, circle_root), (_, doubt) = trails.roots()
     root = jnp.minimum(margin_root, circle_root)
@@ -134,7 +134,9 @@ def _advance(k: Array, state: _State, X: Array, probe: Probe) -> _State:
 
     guess = jnp.minimum(margin_root, circle_root - doubt) * (1 - offset)
     guess = jnp.where(
-        k == 0, _first_trial(probe, distance), jnp.minimum(guess, 1e3 * low + (low == 0) * high)
+        k == 0,
+        _first_trial(probe, distance),
+        jnp.minimum(guess, jnp.where(low > 0, 1e3 * low, high)),
     )
     trusted = (
         (guess > low * (1 - 2 * offset)) & (guess < high) & (misses == 0) & (k < _INTERPOLATE_FOR)
@@ -155,7 +157,7 @@ def _advance(k: Array, state: _State, X: Array, probe: Probe) -> _State:
         latest(distance, old.distance),
     )
     active &= ~(arrived | closed | harmless) & (high > 0)
-    polished = state.polished + (near | (high - low <= 4 * offset * low))
+    polished = state.polished + (near | (high - low <= 4 * offset * low)).astype(mu.dtype)
     return _State(trial, active, low, high, misses, polished, trails, limit)
 
 

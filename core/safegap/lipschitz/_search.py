@@ -28,7 +28,7 @@ class Search:
     """The result of `search`."""
 
     value: Float[Array, ""]
-    """`‖f(pair[0]) − f(pair[1])‖/‖pair[0] − pair[1]‖`, or NaN if no pair stood out from f's error."""
+    """`‖f(pair[0]) − f(pair[1])‖/‖pair[0] − pair[1]‖`, or NaN if no pair stood out from noise."""
     pair: Float[Array, "2 ..."]
     """The two inputs themselves, for anyone to evaluate again."""
     growing: Bool[Array, ""]

@@ -1,5 +1,7 @@
 """The study's claims. Every statistic is a geometric mean over systems, taken within each seed."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -10,10 +12,11 @@ from safegap_studies.runs.claims import Claim, judge
 SUBOPTIMAL = 1.01
 
 
-def per_seed(rows: pd.DataFrame, values: pd.Series) -> np.ndarray:
+def per_seed(rows: Any, values: Any) -> np.ndarray:
     """The geometric mean within each seed. A missing value is not skipped."""
     with np.errstate(divide="ignore"):
-        return np.exp(pd.Series(np.log(values)).groupby(rows["seed"]).mean(skipna=False).to_numpy())
+        logs: Any = np.log(values)
+    return np.exp(logs.groupby(rows["seed"]).mean(skipna=False).to_numpy())
 
 
 def published(config: Config, family: str, norm_a: float) -> float | None:
@@ -23,7 +26,7 @@ def published(config: Config, family: str, norm_a: float) -> float | None:
 def judge_all(config: Config, results: pd.DataFrame) -> list[Claim]:
     main = results.query("slack == 0")
     claims = [c for f in FAMILIES for c in _gap(config, f, main.query(f"family == '{f}'"))]
-    bounded = main.dropna(subset="bound")
+    bounded: Any = main.dropna(subset="bound")
     claims.append(
         judge(
             "Where its assumptions hold, the ratio respects the paper's lower bound",
@@ -72,7 +75,7 @@ def _gap(config: Config, family: str, rows: pd.DataFrame) -> list[Claim]:
 def _beyond(config: Config, results: pd.DataFrame) -> list[Claim]:
     rows, most = results.query("slack == 0 and featured"), max(config.slacks)
     eased = rows.merge(results[results["slack"] == most], on=KEY, suffixes=("", "_eased"))
-    missed = rows["norms_published"].map(lambda norms: np.mean(np.asarray(norms) > SUBOPTIMAL))
+    missed: Any = rows["norms_published"].map(lambda norms: np.mean(np.asarray(norms) > SUBOPTIMAL))
     ours = {"from_paper": False, "geometric": True}
     return [
         judge(

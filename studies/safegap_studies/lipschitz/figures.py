@@ -23,7 +23,7 @@ _RATIO = "Lipschitz ratio, safe over unsafe"
 def gap(config: Config, main: pd.DataFrame) -> Figure:
     figure, axes = panels(2, sharey=True)
     for ax, family in zip(axes, FAMILIES, strict=True):
-        rows = main[main["family"] == family]
+        rows: Any = main[main["family"] == family]
         _spread(ax, rows["norm_a"], rows["ratio"], color=BLUE, label="certified teacher")
         ratio = rows["lip_published"] / rows["lip_unsafe"]
         _spread(ax, rows["norm_a"], ratio, color=ORANGE, label="published teacher, rebuilt")
@@ -88,7 +88,7 @@ def norms(rows: pd.DataFrame) -> Figure:
 
 def _spread(ax: Any, x: Any, values: Any, **style: Any) -> None:
     """The geometric mean at each x, with a band of one log standard deviation."""
-    logs = pd.Series(np.log(values)).dropna().groupby(x)
+    logs: Any = pd.Series(np.log(values)).dropna().groupby(x)
     mean, deviation = logs.mean(), logs.std()
     (line,) = ax.plot(mean.index, np.exp(mean), "o-", markersize=4, **style)
     band = np.exp(mean - deviation), np.exp(mean + deviation)

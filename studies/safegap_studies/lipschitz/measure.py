@@ -54,8 +54,8 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
 def _swept(config: Config, stage: stages.Stage, tasks: dict) -> pd.DataFrame:
     """Run a stage on each row's system.
 
-    Compiling the solvers' careful route takes longer than the later stages do. Their sweeps leave
-    it out, and a second sweep with it repeats any system in which a task turned out to need it.
+    Compiling the solvers' careful route takes as long as a stage does. So the sweep leaves it
+    out, and a second sweep with it repeats any system in which a task turned out to need it.
     """
 
     def collect(tasks: dict, careful: bool) -> dict[str, np.ndarray]:
@@ -66,7 +66,7 @@ def _swept(config: Config, stage: stages.Stage, tasks: dict) -> pd.DataFrame:
         with progress(stage.__name__, len(tasks["Q"])) as advance:
             return sweep.collect(one, tasks, batch_size=1, progress=advance)
 
-    columns = collect(tasks, careful=stage is stages.gap)
+    columns = collect(tasks, careful=False)
     again = np.flatnonzero(columns.pop("unsolved"))
     if len(again):
         repeated = collect(jax.tree.map(lambda x: x[again], tasks), careful=True)

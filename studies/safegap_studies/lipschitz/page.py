@@ -23,8 +23,8 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
         title="The Lipschitz gap between safe and unsafe control",
         lead=(
             "A task is a state cost Q. If the safe (H∞) gain changes much faster with Q than the "
-            "unsafe (LQR) gain does, a student that imitates the safe teacher has the harder job on "
-            f"new tasks. This run solves both for {tasks:,} tasks on {len(main)} systems with "
+            "unsafe (LQR) gain does, a student that imitates the safe teacher has the harder job "
+            f"on new tasks. This run solves both for {tasks:,} tasks on {len(main)} systems with "
             f"{config.n} states. {failed:,} of those tasks failed their certificate."
         ),
         source=(
@@ -37,8 +37,8 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
                 "The gap",
                 [
                     "Each ratio divides the safe map's pairwise Lipschitz estimate by the unsafe "
-                    "map's, on the same tasks. The paper's bound covers only commuting systems. The "
-                    f"published teacher runs on the {len(rows)} featured systems."
+                    "map's, on the same tasks. The paper's bound covers only commuting systems. "
+                    f"The published teacher runs on the {len(rows)} featured systems."
                 ],
                 figures.gap(config, main),
                 _BAND,
@@ -60,9 +60,9 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
                 "How far the pairwise estimate falls short",
                 [
                     "All three estimates are lower bounds. The local one is the largest Jacobian "
-                    "norm at the search's samples. The search climbs from there to a pair of tasks, "
-                    "which results.parquet stores for anyone to solve again. A search that is still "
-                    "growing as its pair closes in suggests that no finite constant exists."
+                    "norm at the search's samples. The search climbs from there to a pair of "
+                    "tasks, which results.parquet stores for anyone to solve again. A search that is "
+                    "still growing as its pair closes in suggests that no finite constant exists."
                 ],
                 figures.estimates(rows),
                 "One mark per featured system. The upper bound is drawn where it applies.",
@@ -72,9 +72,9 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
                 "norms",
                 "What each teacher really achieves",
                 [
-                    "The authors' code finds γ for a controller that also sees the disturbance, and "
-                    "then uses a gain that does not. The certified teacher is the state-feedback "
-                    "optimum, so its closed-loop norm should equal the least γ."
+                    "The authors' code finds γ for a controller that also sees the disturbance, "
+                    "and then uses a gain that does not. The certified teacher is the "
+                    "state-feedback optimum, so its closed-loop norm should equal the least γ."
                 ],
                 figures.norms(rows),
                 "An unstable loop has an infinite norm, so it counts at every level.",
@@ -95,8 +95,9 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
         differences=[
             "The safe teacher is the certified state-feedback controller, with γ found to 1e-10. "
             "The published sizes come from the authors' teacher, so they need not match.",
-            "The published teacher is rebuilt here: the full-information γ, rounded up to a multiple "
-            f"of {config.published_tolerance / 2:g}. That rounding makes it discontinuous in Q.",
+            "The published teacher is rebuilt here: the full-information γ, rounded up to a "
+            f"multiple of {config.published_tolerance / 2:g}. That rounding makes it "
+            "discontinuous in Q.",
             "The published figures were read off the paper's plot. The random systems are our own.",
             "The theorem's text was not available: the bound's assumptions are inferred from the "
             "authors' experiments.",

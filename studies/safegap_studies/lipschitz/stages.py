@@ -47,7 +47,7 @@ def slack(_: Config, plant: Plant, Q: Array, slack: Array, gamma: Array) -> Colu
 
 
 def search(config: Config, plant: Plant, Q: Array, pair_unsafe: Array, pair_safe: Array) -> Columns:
-    """The local and the searched estimates. These are lower bounds, so they may skip a hard task."""
+    """The local and searched estimates. They are lower bounds, so they may skip a hard task."""
     columns = {"unsolved": jnp.array(False)}
     for name, teacher, pair in (("unsafe", _unsafe, pair_unsafe), ("safe", _safe, pair_safe)):
         found = lipschitz.search(

@@ -6,13 +6,16 @@ from typing import Any
 
 
 def number(value: Any) -> str:
-    """Three significant digits, a dash for what is missing, and anything else as text."""
+    """Three significant digits or more, a dash for what is missing, and anything else as text."""
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "–"
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
     if isinstance(value, Integral) or 100 <= abs(float(value)) < 1e6:
         return f"{value:,.0f}"
+    if 0 < 1 - abs(float(value)) < 0.01:  # a probability of 0.9996 is not 1
+        digits = min(2 - math.floor(math.log10(1 - abs(float(value)))), 6)
+        return f"{value:.{digits}g}"
     return f"{value:.3g}"
 
 

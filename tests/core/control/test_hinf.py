@@ -2,9 +2,9 @@ import json
 
 import jax
 import numpy as np
-import oracles
 import pytest
 
+import oracles
 import safegap as sg
 from safegap import Status
 

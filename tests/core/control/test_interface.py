@@ -8,9 +8,9 @@ import textwrap
 import jax
 import jax.numpy as jnp
 import numpy as np
-import oracles
 import pytest
 
+import oracles
 import safegap as sg
 from safegap._control import backend as loader
 from safegap._control import native, routes
@@ -148,7 +148,8 @@ def test_lowers_for_accelerators_without_callbacks_or_eigenvalues(platform):
 
     shape = jax.ShapeDtypeStruct((64, 4, 4), np.float32 if platform == "tpu" else np.float64)
     flat = jax.jit(lambda *x: jax.tree.leaves(everything(*x)))
-    module = jax.export.export(flat, platforms=[platform])(shape, shape).mlir_module()
+    with jax.numpy_dtype_promotion("strict"):
+        module = jax.export.export(flat, platforms=[platform])(shape, shape).mlir_module()
     calls = {
         line.split("@")[1].split("(")[0] for line in module.splitlines() if "custom_call @" in line
     }
@@ -168,9 +169,10 @@ def test_import_is_quiet_and_shard_map_needs_no_collective():
 
         import numpy as np
         mesh = jax.sharding.Mesh(np.array(jax.devices()), ("tasks",))
+        split = jax.P("tasks")
         def gains(a, q):
             return sg.dare(a, 1, q, 1).K
-        sharded = jax.shard_map(gains, mesh=mesh, in_specs=(jax.P(), jax.P("tasks")), out_specs=jax.P("tasks"))
+        sharded = jax.shard_map(gains, mesh=mesh, in_specs=(jax.P(), split), out_specs=split)
         a, q = np.float32([[0.5]]), np.arange(1, 9, dtype=np.float32).reshape(8, 1, 1)
         assert "all_" not in jax.jit(sharded).lower(a, q).as_text()
         value, slope = jax.jit(jax.value_and_grad(lambda a: sharded(a, q).sum()))(a)

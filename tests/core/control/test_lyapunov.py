@@ -1,9 +1,9 @@
 import jax
 import numpy as np
-import oracles
 import pytest
 import scipy.linalg as sl
 
+import oracles
 import safegap as sg
 from safegap import Status
 from safegap._control import lyapunov

@@ -1,9 +1,9 @@
 import mpmath
 import numpy as np
-import oracles
 import pytest
 import scipy.linalg as sl
 
+import oracles
 import safegap as sg
 from safegap import Status
 

@@ -3,10 +3,10 @@ import json
 import jax
 import mpmath
 import numpy as np
-import oracles
 import pytest
 import scipy.linalg as sl
 
+import oracles
 import safegap as sg
 from safegap import Status
 
@@ -129,7 +129,7 @@ def test_ok_always_stabilizes(backend, discrete, dtype):
 
 
 def padded(case, n, m):
-    """Add stable states with no cost and idle inputs, so that the cases share a few compilations."""
+    """Add stable states with no cost and idle inputs, so that cases share a few compilations."""
     A, B, Q, R = (np.array(case[name], float) for name in "ABQR")
     more = [(0, n - len(A)), (0, m - len(R))]
     rest = 0 if case["kind"] == "dare" else -abs(np.linalg.eigvals(A)).max().clip(1)

@@ -2,11 +2,11 @@ import dataclasses
 import json
 
 import numpy as np
-import oracles
 import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
+import oracles
 import safegap as sg
 from safegap_sims.linear import Plant
 from safegap_studies.lipschitz import claims, measure, stages, study, systems

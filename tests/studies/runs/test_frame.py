@@ -11,6 +11,7 @@ from safegap_studies.cli import main
 from safegap_studies.cli.run import _parse
 from safegap_studies.errors import InputError
 from safegap_studies.runs.claims import judge
+from safegap_studies.runs.numbers import number
 from safegap_studies.runs.report import Page, Section
 from safegap_studies.runs.study import Study, run_study
 
@@ -31,6 +32,11 @@ def test_verdicts_need_an_interval_on_one_side():
     for undecided in ([0.5, 3, 4], [5, 5], [5, 5, 5, np.nan], []):
         assert claim(undecided).verdict == "inconclusive"
     assert [claim(values, published=p).size for p in (2, 20, None)] == ["agrees", "differs", None]
+
+
+def test_numbers_keep_the_digits_that_matter():
+    values = 0.99961, 1.0, 0.12345, 1234.5, 7, np.nan
+    assert list(map(number, values)) == ["0.99961", "1", "0.123", "1,234", "7", "–"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +75,7 @@ def test_a_run_resumes_and_redoes_only_what_is_missing_or_damaged(tmp_path):
 
 
 def test_a_folder_that_holds_something_else_is_refused_unharmed(tmp_path):
-    def refused(message, name="toy", config=Config(), out=tmp_path / "run"):  # noqa: B008
+    def refused(message, name="toy", config=Config(), out=tmp_path / "run"):
         before = {f: f.read_bytes() for f in tmp_path.rglob("*.*") if f.name != ".lock"}
         with pytest.raises(InputError, match=message):
             run_study(name, toy([]), config, out)
