@@ -13,6 +13,7 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -61,22 +62,22 @@ def cases(sizes: list[int]) -> Iterator[Case]:
     )
     yield from (Case("gamma_given", n), Case("gamma_given", n, gradient="Q"))
     yield from (Case(problem, n) for problem in ("care", "dlyap", "norm"))
+    yield Case("care", n, gradient="Q")
 
 
-def tasks(case: Case) -> dict[str, np.ndarray]:
+@functools.cache
+def tasks(n: int, figure: bool) -> dict[str, np.ndarray]:
     """The imitation study's tasks, or those of the middle general system of the Lipschitz study."""
-    n, rng = case.n, np.random.default_rng(0)
     count = 2 ** (20 if jax.default_backend() == "cpu" else 24) // n**2
-    if case.problem == "gamma_figure":
-        plant, Q = (
-            families.general_plant(rng, n, 0.4, 0.6, 1),
-            families.tasks(rng, n, count // 3, 0.4),
-        )
+    if figure:
+        rng = np.random.default_rng(0)
+        plant = families.general_plant(rng, n, 0.4, 0.6, 1)
+        Q = families.tasks(rng, n, count // 3, 0.4)
     else:
         draw = jax.jit(jax.vmap(functools.partial(linear.imitation_task, n=n)))
         plant = linear.imitation_plant(jax.random.key(0), n)
         Q = draw(jax.random.split(jax.random.key(1), count))
-    return {name: np.asarray(x, case.dtype) for name, x in (plant._asdict() | {"Q": Q}).items()}
+    return {name: np.asarray(x) for name, x in (plant._asdict() | {"Q": Q}).items()}
 
 
 def solve(problem: str, A: Any, B: Any, D: Any, Q: Any, R: Any) -> Any:
@@ -99,22 +100,22 @@ def function(case: Case) -> Callable[[dict], Any]:
     return lambda x: jax.value_and_grad(loss)({name: x[name] for name in case.gradient}, x)
 
 
-def measure(case: Case) -> dict[str, Any]:
-    jax.config.update("jax_enable_x64", True)
-    x, row = tasks(case), {}
+def measure(case: Case, file: Path) -> dict[str, Any]:
+    x, row = {name: x.astype(case.dtype) for name, x in np.load(file).items()}, {}
     A, B, D, Q, R = (x[name].astype(float) for name in "ABDQR")
     if case.solver in _ONE_AT_A_TIME:
         Q, one = Q[:500], _ONE_AT_A_TIME[case.solver]
-        elapsed, result = harness.seconds(lambda: [one(A, B, q, R) for q in Q], spend=1)
+        elapsed, result = harness.seconds(lambda: [one(A, B, q, R) for q in Q], spend=0.5)
     else:
         x, start = jax.device_put(x), time.perf_counter()
         compiled = jax.jit(function(case)).lower(x).compile()
         row["compile_s"] = time.perf_counter() - start
-        elapsed, result = harness.seconds(compiled, x, spend=1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    row = {"tasks": len(Q), "us_per_task": 1e6 * elapsed / len(Q), "peak_mb": peak / 2**20} | row
+        elapsed, result = harness.seconds(compiled, x, spend=0.5)
+    row = {
+        "tasks": len(Q),
+        "us_per_task": 1e6 * elapsed / len(Q),
+        "peak_mb": peak_megabytes(),
+    } | row
     if hasattr(result, "ok"):
         row["failed"] = int((~result.ok).sum())
     if case.problem == "dare" and not case.gradient:
@@ -129,12 +130,24 @@ def measure(case: Case) -> dict[str, Any]:
     return row
 
 
+def peak_megabytes() -> float:
+    """Linux's `ru_maxrss` would include the parent's peak."""
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
 def in_a_process(case: Case) -> dict[str, Any]:
     backend = "portable" if case.solver == "portable" else "native"
     settings = {"SAFEGAP_BACKEND": backend if sg.backend() == "native" else "portable"}
     settings |= {"JAX_ENABLE_COMPILATION_CACHE": "0", "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, __file__, "--case", json.dumps(case)]
-    done = subprocess.run(command, env=os.environ | settings, stdout=subprocess.PIPE, check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "tasks.npz"
+        np.savez(file, allow_pickle=False, **tasks(case.n, case.problem == "gamma_figure"))
+        command = [sys.executable, __file__, "--case", json.dumps(case), "--tasks", str(file)]
+        done = subprocess.run(
+            command, env=os.environ | settings, stdout=subprocess.PIPE, check=True
+        )
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -190,13 +203,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PROBLEMS, default=PROBLEMS)
     parser.add_argument("--out", type=Path, default=harness.RESULTS / "solvers.json")
     parser.add_argument("--case", help=argparse.SUPPRESS)
+    parser.add_argument("--tasks", type=Path, help=argparse.SUPPRESS)
     flags = parser.parse_args()
+    jax.config.update("jax_enable_x64", True)
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     if flags.case:
         case = Case(*json.loads(flags.case))
         if cores is not None:  # before JAX starts, which sizes its threads to the cores it may use
             os.sched_setaffinity(0, cores[: case.cores])
-        print(json.dumps(measure(case)))
+        print(json.dumps(measure(case, flags.tasks)))
         return
 
     # Each row's process needs the accelerator's memory, so this one must not reserve it.
@@ -212,8 +227,8 @@ def main() -> None:
         if not peers.present(case.solver) or case.cores > (len(cores or [0]) if on_cpu else 1):
             print(f"skipping {case}", file=sys.stderr)
             continue
-        print(f"timing {case}", file=sys.stderr)
         rows[case] = in_a_process(case)
+        print(*case, f"{rows[case]['us_per_task']:.3g} µs", file=sys.stderr)
     table, compared = [case._asdict() | row for case, row in rows.items()], list(targets(rows))
     harness.print_table(table)
     harness.print_table(compared)

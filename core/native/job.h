@@ -8,7 +8,7 @@
 namespace safegap {
 
 // In the order of _KERNELS in native.py. portable.py documents what each one computes.
-enum class Kernel : int32_t { kDare, kProbe, kCertify, kRiccati, kStein, kAmplification, kSolve };
+enum class Kernel { kDare, kProbe, kCertify, kRiccati, kStein, kAmplification, kSolve, kPullBack };
 
 // A stack of row-major matrices. One that all tasks share has stride 0.
 struct Stack {

@@ -122,27 +122,65 @@ template <class V, class N> void riccati(const Group<V>& group, Arena<V> arena, 
 }
 
 template <class V, class N> void stein(const Group<V>& group, Arena<V> arena, N n) {
-  const V infinity = splat<V>(__builtin_inf());
-  auto F = group.load(arena, 0, n, n), T = arena.matrix(n, n);
-  const auto X = group.load(arena, 1, n, n), U = arena.matrix(n, n);
-  V sum = splat<V>(1), weight = sum, result = infinity;
-  Mask<V> running = ~Mask<V>{};
-  for (int step = 0; step < Number<V>::doublings; ++step, weight *= 2) {
-    multiply(T, X, F);
-    multiply(U, F.t(), T);
-    EACH(X, X(i, j) = running ? X(i, j) + U(i, j) : X(i, j));
-    const V size = squared_norm(F);
-    sum += weight * size;
-    const Mask<V> finished = running & (size <= Number<V>::root_eps);
-    result = finished ? sum : result;
-    running &= ~finished & (size < infinity);
-    if (!any(running)) break;
-    multiply(T, F, F);
-    const auto spare = F;
-    F = T, T = spare;
-  }
+  const auto F = group.load(arena, 0, n, n), X = group.load(arena, 1, n, n);
+  const V result = sum_powers(arena, F, X);
   group.store(0, X.data);
   group.store(1, &result);
+}
+
+// The transpose of the tangent map in tangents.py. Bit i of the option asks for matrix i of ABQRS.
+template <class V, class N, class M> void pull_back(const Group<V>& group, Arena<V> arena, N n, M m) {
+  const auto F = group.load(arena, 0, n, n);
+  const auto B = group.load(arena, 1, n, m);
+  const auto weight = group.load(arena, 2, m, m);
+  const auto X = group.load(arena, 3, n, n);
+  const Mask<V> ok = group.load(arena, 4)(0, 0) > 0;
+  const auto Lambda = group.load(arena, 5, n, n);
+  const auto P = group.load(arena, 6, m, n);
+  const bool given = group.job.inputs == 8;
+
+  const auto XB = product(arena, X, B);
+  symmetrize(weight);
+  multiply_symmetric<kAdd>(weight, B.t(), XB);
+  const Factors factors(arena, weight);
+  const auto K = given ? group.load(arena, 7, m, n) : product(arena, XB.t(), F);
+  if (!given) factors.solve(K);
+  multiply<kSubtract>(F, B, K);
+  factors.solve(P);
+  const auto moved = product(arena, B, P);
+  multiply<kAdd>(Lambda, moved, F.t());
+  symmetrize(Lambda);
+  {
+    Arena<V> local = arena;
+    const auto loop = local.copy(F.t());
+    sum_powers(local, loop, Lambda);
+  }
+
+  const int wanted = group.job.option;
+  int output = 0;
+  const auto give = [&](int bit, auto result) {
+    if (!(wanted >> bit & 1)) return;
+    const auto kept = Arena<V>(arena).matrix(result.rows, result.cols);
+    EACH(kept, kept(i, j) = ok ? result(i, j) : V{});
+    group.store(output++, kept.data);
+  };
+  if (wanted & 0b11) {
+    const auto ahead = product(arena, F, Lambda);
+    EACH(ahead, ahead(i, j) = 2 * ahead(i, j) + moved(i, j));
+    give(0, product(arena, X, ahead));
+    const auto turned = product(arena, F, P.t());
+    multiply<kSubtract>(turned, ahead, K.t());
+    give(1, product(arena, X, turned));
+  }
+  give(2, Lambda);
+  if (wanted & 0b11000) {
+    const auto spent = product(arena, K, Lambda), rest = arena.copy(spent);
+    EACH(rest, rest(i, j) -= P(i, j), spent(i, j) = P(i, j) - 2 * spent(i, j));
+    const auto cost = product(arena, rest, K.t());
+    symmetrize(cost);
+    give(3, cost);
+    give(4, spent.t());
+  }
 }
 
 template <class V, class N, class M> void solve(const Group<V>& group, Arena<V> arena, N n, M m) {
@@ -182,6 +220,9 @@ template <class V> void run_group(const Group<V>& group, Arena<V> arena) {
         const V result = amplification(arena, F);
         group.store(0, &result);
       });
+    case Kernel::kPullBack:
+      if (n == 4 && m == 8) return pull_back(group, arena, Fixed<4>{}, Fixed<8>{});
+      return with_sizes(n, m, [&](auto n, auto m) { pull_back(group, arena, n, m); });
     case Kernel::kSolve:
       return with_sizes(n, m, [&](auto n, auto m) { solve(group, arena, n, m); });
   }

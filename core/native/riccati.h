@@ -82,6 +82,29 @@ template <class V, class Square> V amplification(Arena<V> arena, Square F) {
   return result;
 }
 
+// Replaces C by the solution of X = FᵀXF + C, uses up F, and returns what `amplification` does.
+template <class V, class Square> V sum_powers(Arena<V> arena, Square F, Square C) {
+  const V infinity = splat<V>(__builtin_inf());
+  Square T = arena.matrix(F.rows, F.cols), U = arena.matrix(F.rows, F.cols);
+  V sum = splat<V>(1), weight = sum, result = infinity;
+  Mask<V> running = ~Mask<V>{};
+  for (int step = 0; step < Number<V>::doublings; ++step, weight *= 2) {
+    multiply(T, C, F);
+    multiply(U, F.t(), T);
+    EACH(C, C(i, j) = running ? C(i, j) + U(i, j) : C(i, j));
+    const V size = squared_norm(F);
+    sum += weight * size;
+    const Mask<V> finished = running & (size <= Number<V>::root_eps);
+    result = finished ? sum : result;
+    running &= ~finished & (size < infinity);
+    if (!any(running)) break;
+    multiply(T, F, F);
+    const Square spare = F;
+    F = T, T = spare;
+  }
+  return result;
+}
+
 template <class V> struct Residual {
   V relative, scaled;
 };

@@ -19,6 +19,7 @@ from safegap._control.game import Solution, bounded_form
 from safegap._control.layout import DENSE as la
 from safegap._control.precision import precision
 from safegap._control.primitive import Tangent
+from safegap._control.riccati_tangents import riccati_tangents
 from safegap._control.tangents import harmless, linearise, only, plus, symmetric, times
 
 
@@ -47,7 +48,7 @@ def tangents(
     B, D, Q, X, sigma = only(ok, *game[1:4], solution.X, solution.sigma)
     gamma = jnp.where(ok, game[5][:, 0, 0] if given else solution.gamma, 1)
     if discrete:
-        point = _discrete(backend, A, B, D, R, X, 1 / gamma)
+        point = _discrete(backend, ok, A, B, D, R, X, 1 / gamma)
     else:
         point = _continuous(backend, (A, B, D, Q, R), X, sigma * la.eye(A), 1 / gamma)
     if given:
@@ -79,7 +80,7 @@ def _unit(x: Array) -> Array:
 
 
 def _discrete(
-    backend: str, A: Array, B: Array, D: Array, R: Array, X: Array, root: Array
+    backend: str, ok: Array, A: Array, B: Array, D: Array, R: Array, X: Array, root: Array
 ) -> _Point:
     m, scaled = B.shape[-1], la.each(root) * D
     inputs, weight = game_inputs(la, B, scaled, R, jnp.ones_like(root))
@@ -94,7 +95,9 @@ def _discrete(
         )
         dInputs = plus(_padded(dB, (0, 0), (0, D.shape[-1])), _padded(dD, (0, 0), (m, 0)))
         dR = _padded(dR, (0, D.shape[-1]), (0, D.shape[-1]))
-        dX, dGains = equation.tangents([dA, dInputs, dQ, dR, None])
+        dX, dGains = riccati_tangents(
+            backend, True, ok, (A, inputs, weight, X), [dA, dInputs, dQ, dR]
+        )
         dF = plus(dA, times(dInputs, equation.K, scale=-1), -la.mm(inputs, dGains))
         dM = plus(-la.mm(scaled.mT, dX, scaled), symmetric(times(XD.mT, dD, scale=-2)))
         assert dF is not None and dM is not None

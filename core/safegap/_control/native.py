@@ -16,7 +16,7 @@ from safegap._control.portable import Probe
 LARGEST = 32
 """Larger matrices overflow the cache when every entry is a vector, and LAPACK catches up."""
 
-_KERNELS = ("dare", "probe", "certify", "riccati", "stein", "amplification", "solve")
+_KERNELS = ("dare", "probe", "certify", "riccati", "stein", "amplification", "solve", "pull_back")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +62,12 @@ class Kernels(portable.Kernels):
 
     def solve(self, matrix: Array, right: Array) -> Array:
         return _call("solve", (matrix, right), [right.shape[1:]])[0]
+
+    def pull_back(
+        self, stacks: Sequence[Array], wanted: Sequence[int], shapes: Sequence[tuple[int, ...]]
+    ) -> Sequence[Array]:
+        """A DARE's cotangents in one pass: see `riccati_tangents`. JAX alone has no need of it."""
+        return _call("pull_back", stacks, shapes, sum(1 << index for index in wanted))
 
 
 def _call(

@@ -46,6 +46,10 @@ class Operation(abc.ABC):
         """Return the tangents of the first results, in differentiable JAX. The rest are zero."""
         raise TypeError(f"{self} is differentiated only through `lax.custom_linear_solve`")
 
+    def cotangents(self, stacks: Sequence[Tangent], bars: Sequence[Array]) -> Sequence[Array]:
+        """For an operation that is linear in the operands given as None, their cotangents."""
+        raise TypeError(f"{self} has no transpose")
+
     def __call__(self, *matrices: Array) -> list[Array]:
         batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
         stacks = [tiles.stacked(x, batch) for x in matrices]
@@ -103,6 +107,16 @@ def _differentiate(stacks: Sequence[Array], dots: Sequence[Any], *, operation: O
     ]
 
 
+def _transpose(bars: Sequence[Any], *stacks: Any, operation: Operation) -> list[Tangent]:
+    known = [None if ad.is_undefined_primal(x) else x for x in stacks]
+    found = iter(operation.cotangents(known, [ad.instantiate_zeros(bar) for bar in bars]))
+
+    def summed(bar: Array, operand: Any) -> Array:
+        return bar.sum(0, keepdims=True) if operand.aval.shape[0] == 1 else bar
+
+    return [summed(next(found), x) if ad.is_undefined_primal(x) else None for x in stacks]
+
+
 @functools.partial(jax.jit, static_argnames="operation")
 def _compiled(*stacks: Array, operation: Operation) -> Any:
     return _solver.bind(*stacks, operation=operation)
@@ -121,3 +135,4 @@ mlir.register_lowering(_solver, functools.partial(_lower, on_cpu=False))
 mlir.register_lowering(_solver, functools.partial(_lower, on_cpu=True), platform="cpu")
 batching.primitive_batchers[_solver] = _batch
 ad.primitive_jvps[_solver] = _differentiate
+ad.primitive_transposes[_solver] = _transpose

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from safegap._control import careful, doubling, routes, tangents
+from safegap._control import careful, doubling, routes
 from safegap._control.arguments import Numbers, checked
 from safegap._control.certificate import Evidence, residuals
-from safegap._control.layout import DENSE
 from safegap._control.linear import KernelLayout
 from safegap._control.portable import Kernels, standard_form
 from safegap._control.primitive import Output, Tangent
 from safegap._control.results import RiccatiResult
+from safegap._control.riccati_tangents import riccati_tangents
 from safegap._control.status import Status
 
 
@@ -71,10 +71,7 @@ class Riccati(routes.Routed):
     ) -> Sequence[Tangent]:
         (A, B, _, R, *_), (X, K, _, status) = stacks, results
         ok = status == Status.OK
-        A, R = tangents.harmless(ok, self.discrete, A), DENSE.where(ok, R, DENSE.eye(R))
-        B, X, K = tangents.only(ok, B, X, K)
-        equation = tangents.linearise(self.backend, self.discrete, A, B, R, X, K)
-        return tangents.only(ok, *equation.tangents([*dots, None][:5]))
+        return riccati_tangents(self.backend, self.discrete, ok, (A, B, R, X, K), dots)
 
 
 @functools.partial(jax.jit, static_argnums=0)

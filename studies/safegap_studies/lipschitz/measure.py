@@ -14,6 +14,7 @@ from safegap_studies.lipschitz.config import Config
 from safegap_studies.runs.folder import Run
 from safegap_studies.runs.terminal import progress
 
+_SURELY_SOME_HARD = 600_000  # tasks; a few in a million need the careful route
 _PAIRS = ["pair_unsafe", "pair_safe"]
 
 
@@ -66,7 +67,7 @@ def _swept(config: Config, stage: stages.Stage, tasks: dict) -> pd.DataFrame:
         with progress(stage.__name__, len(tasks["Q"])) as advance:
             return sweep.collect(one, tasks, batch_size=1, progress=advance)
 
-    columns = collect(tasks, careful=False)
+    columns = collect(tasks, careful=tasks["Q"][..., 0, 0].size > _SURELY_SOME_HARD)
     again = np.flatnonzero(columns.pop("unsolved"))
     if len(again):
         repeated = collect(jax.tree.map(lambda x: x[again], tasks), careful=True)

@@ -61,8 +61,8 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
                 [
                     "All three estimates are lower bounds. The local one is the largest Jacobian "
                     "norm at the search's samples. The search climbs from there to a pair of "
-                    "tasks, which results.parquet stores for anyone to solve again. A search that is "
-                    "still growing as its pair closes in suggests that no finite constant exists."
+                    "tasks, which results.parquet stores for anyone to solve again. A search that "
+                    "is still growing as its pair closes in suggests there is no finite constant."
                 ],
                 figures.estimates(rows),
                 "One mark per featured system. The upper bound is drawn where it applies.",

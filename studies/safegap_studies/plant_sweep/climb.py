@@ -12,6 +12,7 @@ from jax import Array
 import safegap as sg
 from safegap import lipschitz
 from safegap._control import routes
+from safegap_sims.linear import nearest_task
 from safegap_studies.plant_sweep.problem import Problem
 
 _SAMPLES = 256
@@ -47,7 +48,7 @@ def climb(
         return lipschitz.search(
             gain,
             samples,
-            project=functools.partial(_project, low=low, high=high),
+            project=functools.partial(nearest_task, low=low, high=high),
             symmetric=True,
             error=problem.gain_error(controller),
         )
@@ -63,12 +64,3 @@ def climb(
             if "No such compile option" not in str(error):
                 raise
     return lowered.compile()(*arguments)
-
-
-def _project(Q: Array, low: Array, high: Array) -> Array:
-    """Move Q among the positive semidefinite matrices whose norm is from `low` to `high`."""
-    values, vectors = jnp.linalg.eigh(Q)
-    values = jnp.maximum(values, 0)
-    size = jnp.linalg.norm(values)
-    Q = jnp.einsum("ik,k,jk->ij", vectors, values, vectors, precision="highest")
-    return (Q + Q.T) / 2 * (jnp.clip(size, low, high) / size)
