@@ -7,7 +7,9 @@ import jax
 import pytest
 
 from safegap._control.backend import library
+from safegap_studies.cli.runtime import prefer_quick_compilation
 
+prefer_quick_compilation()
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

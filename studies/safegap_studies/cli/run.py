@@ -10,7 +10,7 @@ import tyro
 
 from safegap_studies import catalog
 from safegap_studies.cli import choose
-from safegap_studies.cli.runtime import start_jax
+from safegap_studies.cli.runtime import prefer_quick_compilation, start_jax
 from safegap_studies.runs.config import with_file
 
 
@@ -27,6 +27,7 @@ class Flags:
 def main(argv: Sequence[str]) -> None:
     name = choose(argv, catalog.STUDIES, "safegap run STUDY --out DIR [--help] ...", "study")
     flags, config = _parse(name, argv[1:])
+    prefer_quick_compilation()
     start_jax()
     from safegap_studies.runs.study import run_study
     from safegap_studies.runs.terminal import print_claims

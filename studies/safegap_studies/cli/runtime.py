@@ -37,11 +37,29 @@ def start_jax(hosts: Hosts | None = None) -> None:
     """Call once the flags are parsed and before any computation."""
     import jax
 
+    import safegap
+
+    try:
+        safegap.backend()
+    except ValueError as error:
+        raise InputError(str(error)) from None
     jax.config.update("jax_enable_x64", True)
     _keep_compiled_code(jax.config)
     _heed_interrupts()
     if hosts is not None and hosts != Hosts():
         _join(hosts)
+
+
+def prefer_quick_compilation() -> None:
+    """Half of a study's time is compilation, which XLA's earlier CPU emitters do a third faster.
+
+    Call it before JAX starts a device. Later versions drop the flag, and abort on an unknown one.
+    """
+    import jax
+
+    flag, flags = "--xla_cpu_use_fusion_emitters", os.environ.get("XLA_FLAGS", "")
+    if jax.__version_info__[:2] == (0, 10) and flag not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {flag}=false".strip()
 
 
 def _keep_compiled_code(config: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import stdtrit
 
 MIN_SEEDS = 3
 
@@ -41,7 +41,7 @@ def mean_interval(
     mean = values.mean()
     if values.size < MIN_SEEDS:
         return float(back(mean)), None
-    half = stats.t.ppf(0.975, values.size - 1) * values.std(ddof=1) / np.sqrt(values.size)
+    half = stdtrit(values.size - 1, 0.975) * values.std(ddof=1) / np.sqrt(values.size)
     return float(back(mean)), (float(back(mean - half)), float(back(mean + half)))
 
 

@@ -63,6 +63,7 @@ def _save(figure: Figure, folder: Path, name: str) -> str:
     folder.mkdir(exist_ok=True)
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=160)
+    figure.set_layout_engine("none")  # the PDF keeps that layout
     with write_whole(folder / f"{name}.png") as file:
         file.write(png.getvalue())
     with write_whole(folder / f"{name}.pdf") as file:

@@ -120,6 +120,21 @@ def test_the_limit_gain_against_the_scalar_closed_form():
     np.testing.assert_allclose(gain(2.0), [-0.1 / 4, 0.2 / 8], rtol=1e-3)  # K = bq/(r(1 − a))
 
 
+def test_the_fused_gradient_can_be_differentiated_in_reverse(backend):
+    rng = np.random.default_rng(4)
+    A, B, _, Q, R = oracles.plants(rng, 5, 4, 4, size=0.5)
+    point = A[0], B, Q, R[0] + np.eye(4), 0.02 * B
+    direction = directions(point, (2, 3))
+
+    def slope(*point):
+        gradient = jax.grad(lambda *x: (sg.dare(*x).K ** 2).sum(), range(5))(*point)
+        return sum((a * b).sum() for a, b in zip(gradient, direction, strict=True))
+
+    both = fast(jax.value_and_grad(slope, range(5)))
+    found = sum((a * b).sum() for a, b in zip(both(*point)[1], direction, strict=True))
+    np.testing.assert_allclose(found, difference(lambda *x: both(*x)[0], point, direction, 1e-4), 1e-6)
+
+
 def test_given_level_and_its_own_derivative():
     point = joined(True)
     gamma = 1.3 * np.asarray(sg.hinf(*point).gamma)[:, None, None]

@@ -142,7 +142,8 @@ def padded(case, n, m):
 def test_reference_cases_as_given_rotated_and_rescaled(backend, reference_data):
     cases = json.loads((reference_data / "riccati_cases.json").read_text())
     rng, accurate = np.random.default_rng(3), np.zeros(3, int)
-    solvers = {"dare": jax.jit(sg.dare), "care": jax.jit(sg.care)}
+    default = {"xla_cpu_use_fusion_emitters": True} if jax.__version_info__ < (0, 11) else None
+    solvers = {k: jax.jit(getattr(sg, k), compiler_options=default) for k in ("dare", "care")}
     for case in cases:
         size = len(case["A"])
         n, m = (4, 4) if size <= 4 else (30, 30)

@@ -134,6 +134,13 @@ def test_bad_flags_exit_with_2_and_write_nothing(arguments, message, tmp_path, m
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
+def test_a_wrong_back_end_is_bad_input(capsys, monkeypatch):
+    monkeypatch.setenv("SAFEGAP_BACKEND", "fast")
+    with pytest.raises(SystemExit, match="2"):
+        main(["info"])
+    assert "SAFEGAP_BACKEND must be" in capsys.readouterr().err
+
+
 def test_info_names_the_back_end(backend, capsys, monkeypatch):
     monkeypatch.setattr("safegap_studies.cli.runtime.start_jax", lambda: None)
     main(["info"])
