@@ -132,7 +132,9 @@ def test_the_fused_gradient_can_be_differentiated_in_reverse(backend):
 
     both = fast(jax.value_and_grad(slope, range(5)))
     found = sum((a * b).sum() for a, b in zip(both(*point)[1], direction, strict=True))
-    np.testing.assert_allclose(found, difference(lambda *x: both(*x)[0], point, direction, 1e-4), 1e-6)
+    np.testing.assert_allclose(
+        found, difference(lambda *x: both(*x)[0], point, direction, 1e-4), 1e-6
+    )
 
 
 def test_given_level_and_its_own_derivative():
