@@ -3,7 +3,8 @@
     python benchmarks/solvers.py [--sizes 4 10 20] [--only dare gamma] [--out FILE]
 
 Each row runs in a process of its own, which gives it its cores, an empty compilation cache and its
-own peak memory. JAX's rows run on its default device. A peer that is not installed is skipped.
+own peak memory. A time is the best of a second's calls. JAX's rows run on its default device.
+A peer that is not installed is skipped.
 """
 
 import argparse
@@ -62,7 +63,7 @@ def cases(sizes: list[int]) -> Iterator[Case]:
     )
     yield from (Case("gamma_given", n), Case("gamma_given", n, gradient="Q"))
     yield from (Case(problem, n) for problem in ("care", "dlyap", "norm"))
-    yield Case("care", n, gradient="Q")
+    yield from (Case("care", n, gradient="Q"), Case("dare", n, "portable", cores=2))
 
 
 @functools.cache
@@ -105,12 +106,12 @@ def measure(case: Case, file: Path) -> dict[str, Any]:
     A, B, D, Q, R = (x[name].astype(float) for name in "ABDQR")
     if case.solver in _ONE_AT_A_TIME:
         Q, one = Q[:500], _ONE_AT_A_TIME[case.solver]
-        elapsed, result = harness.seconds(lambda: [one(A, B, q, R) for q in Q], spend=0.5)
+        elapsed, result = harness.seconds(lambda: [one(A, B, q, R) for q in Q], spend=1, pick=min)
     else:
         x, start = jax.device_put(x), time.perf_counter()
         compiled = jax.jit(function(case)).lower(x).compile()
         row["compile_s"] = time.perf_counter() - start
-        elapsed, result = harness.seconds(compiled, x, spend=0.5)
+        elapsed, result = harness.seconds(compiled, x, spend=1, pick=min)
     row = {
         "tasks": len(Q),
         "us_per_task": 1e6 * elapsed / len(Q),
@@ -157,7 +158,7 @@ def targets(rows: dict[Case, dict[str, Any]]) -> Iterator[dict[str, Any]]:
         n, plain = case.n, case._replace(cores=1, gradient="")
         if case.gradient:
             name, other, goal, speedup = f"gradient in {case.gradient} ÷ solve", plain, 3, False
-        elif case.cores == 2:
+        elif case.cores == 2 and case.solver == "native":
             name, other, goal, speedup = "two cores over one", plain, 1.6, True
         elif case == Case("dare", n):
             name, other, goal, speedup = (

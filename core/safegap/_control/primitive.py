@@ -109,7 +109,11 @@ def _differentiate(stacks: Sequence[Array], dots: Sequence[Any], *, operation: O
 
 def _transpose(bars: Sequence[Any], *stacks: Any, operation: Operation) -> list[Tangent]:
     known = [None if ad.is_undefined_primal(x) else x for x in stacks]
-    found = iter(operation.cotangents(known, [ad.instantiate_zeros(bar) for bar in bars]))
+    # All tasks can share a zero.
+    bars = [
+        jnp.zeros((1, *b.aval.shape[1:]), b.aval.dtype) if type(b) is ad.Zero else b for b in bars
+    ]
+    found = iter(operation.cotangents(known, bars))
 
     def summed(bar: Array, operand: Any) -> Array:
         return bar.sum(0, keepdims=True) if operand.aval.shape[0] == 1 else bar
