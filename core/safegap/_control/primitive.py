@@ -109,10 +109,11 @@ def _differentiate(stacks: Sequence[Array], dots: Sequence[Any], *, operation: O
 
 def _transpose(bars: Sequence[Any], *stacks: Any, operation: Operation) -> list[Tangent]:
     known = [None if ad.is_undefined_primal(x) else x for x in stacks]
-    # All tasks can share a zero.
-    bars = [
-        jnp.zeros((1, *b.aval.shape[1:]), b.aval.dtype) if type(b) is ad.Zero else b for b in bars
-    ]
+
+    def shared_zero(bar: Any) -> Array:
+        return jnp.zeros((1, *bar.aval.shape[1:]), bar.aval.dtype)
+
+    bars = [shared_zero(bar) if type(bar) is ad.Zero else bar for bar in bars]
     found = iter(operation.cotangents(known, bars))
 
     def summed(bar: Array, operand: Any) -> Array:

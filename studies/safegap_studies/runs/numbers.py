@@ -13,7 +13,7 @@ def number(value: Any) -> str:
         return str(value)
     if isinstance(value, Integral) or 100 <= abs(float(value)) < 1e6:
         return f"{value:,.0f}"
-    if 0 < 1 - abs(float(value)) < 0.01:  # a probability of 0.9996 is not 1
+    if 0 < 1 - abs(float(value)) < 0.001:  # a probability of 0.9996 is not 1
         digits = min(2 - math.floor(math.log10(1 - abs(float(value)))), 6)
         return f"{value:.{digits}g}"
     return f"{value:.3g}"
