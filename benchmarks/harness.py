@@ -15,19 +15,14 @@ from safegap_studies.runs.numbers import number
 RESULTS = Path(__file__).parent / "results"
 
 
-def seconds(
-    function: Callable[..., Any],
-    *arguments: Any,
-    spend: float = 0.1,
-    pick: Callable[[list[float]], float] = statistics.median,
-) -> tuple[float, Any]:
-    """Return the median, or picked, time of a call after the one that compiles, and its result."""
+def seconds(function: Callable[..., Any], *arguments: Any, spend: float = 0.1) -> tuple[float, Any]:
+    """Return the median time of a call after the one that compiles, and its result."""
     result, times = jax.block_until_ready(function(*arguments)), []
     while len(times) < 3 or sum(times) < spend:
         start = time.perf_counter()
         jax.block_until_ready(function(*arguments))
         times.append(time.perf_counter() - start)
-    return pick(times), result
+    return statistics.median(times), result
 
 
 def print_table(rows: Sequence[dict[str, Any]]) -> None:

@@ -3,7 +3,7 @@
     python benchmarks/solvers.py [--sizes 4 10 20] [--only dare gamma] [--out FILE]
 
 Each row runs in a process of its own, which gives it its cores, an empty compilation cache and its
-own peak memory. A time is the best of a second's calls. JAX's rows run on its default device.
+own peak memory. A time is the median of several calls. JAX's rows run on its default device.
 A peer that is not installed is skipped.
 """
 
@@ -106,12 +106,12 @@ def measure(case: Case, file: Path) -> dict[str, Any]:
     A, B, D, Q, R = (x[name].astype(float) for name in "ABDQR")
     if case.solver in _ONE_AT_A_TIME:
         Q, one = Q[:500], _ONE_AT_A_TIME[case.solver]
-        elapsed, result = harness.seconds(lambda: [one(A, B, q, R) for q in Q], spend=1, pick=min)
+        elapsed, result = harness.seconds(lambda: [one(A, B, q, R) for q in Q], spend=0.5)
     else:
         x, start = jax.device_put(x), time.perf_counter()
         compiled = jax.jit(function(case)).lower(x).compile()
         row["compile_s"] = time.perf_counter() - start
-        elapsed, result = harness.seconds(compiled, x, spend=1, pick=min)
+        elapsed, result = harness.seconds(compiled, x, spend=0.5)
     row = {
         "tasks": len(Q),
         "us_per_task": 1e6 * elapsed / len(Q),
