@@ -7,8 +7,8 @@ from pathlib import Path
 import jax
 import pytest
 
-from safegap._control import backend as loader
-from safegap._control.backend import library
+from safegap._control.kernels import backend as loader
+from safegap._control.kernels.backend import library
 from safegap_studies.cli.runtime import prefer_quick_compilation
 
 # These tests spend their time compiling, so XLA optimises only those of them marked `optimised`,

@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from safegap._control.backend import backend
-from safegap._control.hinf import hinf
-from safegap._control.lyapunov import dlyap, lyap
-from safegap._control.norm import hinf_norm
+from safegap._control.kernels.backend import backend
 from safegap._control.results import HinfResult, LyapunovResult, NormResult, RiccatiResult
-from safegap._control.riccati import care, dare
+from safegap._control.solvers.hinf import hinf
+from safegap._control.solvers.lyapunov import dlyap, lyap
+from safegap._control.solvers.norm import hinf_norm
+from safegap._control.solvers.riccati import care, dare
 from safegap._control.status import SolverError, Status, check
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 
 import safegap as sg
-from safegap._control.doubling import amplification
-from safegap._control.layout import DENSE as la
+from safegap._linalg import DENSE as la
+from safegap._linalg import powers_vanish
 from safegap_sims.linear import Plant
 
 
@@ -32,7 +32,7 @@ def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tu
         X = la.where(game.ok, game.X, 0)
         G = la.mm(B, weighted) - la.mm(D, D.mT) / la.each((middle * unit) ** 2)
         K = la.mm(weighted, X, la.solve(la.eye(A) + la.mm(G, X), A))
-        good = game.ok & jnp.isfinite(amplification(la, A - la.mm(B, K)))
+        good = game.ok & powers_vanish(A - la.mm(B, K))
         low, high = jnp.where(good, low, middle), jnp.where(good, middle, high)
         return low, high, la.where(good, K, best), status
 

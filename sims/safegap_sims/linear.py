@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, PRNGKeyArray
 
-from safegap._control.layout import DENSE
+from safegap._linalg import DENSE
 
 __all__ = ["Plant", "imitation_plant", "imitation_task"]
 

@@ -13,6 +13,33 @@ from jax.typing import ArrayLike
 Numbers = ArrayLike | Sequence[Any]
 """An array, a scalar or nested lists."""
 
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def admitted(names: str, *values: Numbers | None) -> Sequence[Any]:
+    """Return arguments that `jit` takes as they are meant, so that `checked` can run as it traces.
+
+    Arrays and Python floats pass untouched, which keeps a plain call as cheap as a jitted one.
+    """
+    wide = jax.config.jax_enable_x64  # pyright: ignore[reportAttributeAccessIssue]
+    for value in values:
+        if type(value) is np.ndarray:
+            if not (value.dtype is _FLOAT32 or (wide and value.dtype is _FLOAT64)):
+                break
+        elif not (value is None or type(value) is float or isinstance(value, Array)):
+            break
+    else:
+        return values
+    given = {name: x for name, x in zip(names.split(), values, strict=True) if x is not None}
+    arrays = iter(as_floats(**given))
+    return [None if value is None else next(arrays) for value in values]
+
+
+def kind_of_time(discrete: bool) -> bool:
+    if not isinstance(discrete, bool | np.bool_):
+        raise ValueError(f"discrete must be True or False, not {discrete!r}")
+    return bool(discrete)
+
 
 def checked(**arguments: tuple[Numbers | None, str]) -> list[Any]:
     """Return the arguments with one float type and equally many task axes, and None as None.

@@ -52,6 +52,8 @@ class HinfResult(_Outcome):
     """The gain on the state."""
     Kw: Float[Array, "*tasks m p"] | None
     """With full information, the gain on the disturbance: `u = −K x − Kw w`."""
+    gamma_lower: Float[Array, "*tasks"] | None = None
+    """A level that no controller can beat. It is kept under `INFEASIBLE` and `INACCURATE` too."""
 
 
 @jax.tree_util.register_dataclass

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from safegap._control import lapack
 from safegap._control.arguments import Numbers, checked
-from safegap._control.layout import DENSE as la
 from safegap._control.precision import precision
+from safegap._linalg import DENSE as la
+from safegap._linalg import lapack
 
 
 @jax.tree_util.register_dataclass

@@ -7,10 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from safegap._control import lapack
 from safegap._control.arguments import Numbers, as_floats
-from safegap._control.layout import DENSE
-from safegap._control.tiles import over_all
+from safegap._linalg import DENSE, lapack, tiles
 from safegap.lipschitz._samples import Map, counted, evaluate, require_square
 
 _ENTRIES_AT_ONCE = 2**18  # of Jacobians
@@ -62,4 +60,4 @@ def linearised(f: Map, symmetric: bool, x: Array) -> tuple[Array, Array, Array]:
             values,
         )
 
-    return over_all(tile, [x], max(2, _ENTRIES_AT_ONCE // (inputs * outputs)))
+    return tiles.over_all(tile, [x], max(2, _ENTRIES_AT_ONCE // (inputs * outputs)))

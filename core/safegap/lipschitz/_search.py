@@ -10,9 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from safegap._control import lapack
 from safegap._control.arguments import Numbers, as_floats
-from safegap._control.layout import DENSE
+from safegap._linalg import DENSE, lapack
 from safegap.lipschitz._local import linearised
 from safegap.lipschitz._pairwise import pairwise
 from safegap.lipschitz._samples import Map, counted, evaluate, require_square

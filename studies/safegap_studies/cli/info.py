@@ -14,7 +14,7 @@ def _show() -> None:
     from safegap_studies.cli.runtime import start_jax
 
     start_jax()
-    from safegap._control.backend import backend, library
+    from safegap._control.kernels.backend import backend, library
     from safegap_studies.runs import machine
 
     name, kernel = backend(), library()

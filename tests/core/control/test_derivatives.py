@@ -9,17 +9,6 @@ import pytest
 
 import oracles
 import safegap as sg
-from safegap._control import routes
-
-
-def fast(function):
-    """Compile without the careful route, which these tasks do not need and rules do not see."""
-
-    def traced(*arguments):
-        with routes.fast_only():
-            return function(*arguments)
-
-    return jax.jit(traced)
 
 
 def difference(f, point, direction, step):
@@ -46,7 +35,7 @@ def check(f, point, symmetric=(), tolerances=None, second=1e-5, step=1e-4):
     """Check forward and reverse mode, and the second derivative of the first output."""
     direction = directions(point, symmetric)
 
-    @fast
+    @jax.jit
     def evaluate(*point):
         def slope(*point):
             return jax.jvp(f, point, tuple(direction))
@@ -117,7 +106,7 @@ def test_least_level_on_both_branches():
 
 
 def test_the_limit_gain_against_the_scalar_closed_form():
-    gain = fast(jax.value_and_grad(jax.grad(lambda r: sg.hinf(0.5, 0.5, 1, 0.1, r).K[0, 0])))
+    gain = jax.jit(jax.value_and_grad(jax.grad(lambda r: sg.hinf(0.5, 0.5, 1, 0.1, r).K[0, 0])))
     np.testing.assert_allclose(gain(2.0), [-0.1 / 4, 0.2 / 8], rtol=1e-3)  # K = bq/(r(1 − a))
 
 
@@ -132,7 +121,7 @@ def test_the_fused_gradient_can_be_differentiated_in_reverse(backend):
         gradient = jax.grad(lambda *x: (sg.dare(*x).K ** 2).sum(), range(5))(*point)
         return sum((a * b).sum() for a, b in zip(gradient, direction, strict=True))
 
-    both = fast(jax.value_and_grad(slope, range(5)))
+    both = jax.jit(jax.value_and_grad(slope, range(5)))
     found = sum((a * b).sum() for a, b in zip(both(*point)[1], direction, strict=True))
     np.testing.assert_allclose(
         found, difference(lambda *x: both(*x)[0], point, direction, 1e-4), 1e-6
@@ -154,9 +143,9 @@ def test_given_level_and_its_own_derivative():
 def test_slack_in_the_other_games(options):
     point = [*joined(options.get("discrete", True)), np.full((12, 1, 1), 0.2)]
     solver = functools.partial(sg.hinf, **options)
-    f = fast(pick("gamma", "X", "K", solver=lambda *x: solver(*x[:5], slack=x[5][:, 0, 0])))
+    f = jax.jit(pick("gamma", "X", "K", solver=lambda *x: solver(*x[:5], slack=x[5][:, 0, 0])))
     direction = directions(point, (3, 4))
-    both = fast(lambda *x: jax.jvp(f, x, tuple(direction)))
+    both = jax.jit(lambda *x: jax.jvp(f, x, tuple(direction)))
     truth = difference(lambda *x: both(*x)[0], point, direction, 1e-4)
     for found, wanted in zip(both(*point)[1], truth, strict=True):
         assert (errors(found, wanted) < 1e-6).all()
@@ -187,7 +176,7 @@ def test_a_failed_task_adds_nothing_to_a_shared_gradient(solver):
             result = sg.hinf(A, B, D, Q, R, gamma=99.0, information=solver.replace("hinf", "state"))
         return jnp.where(result.ok, weights * (result.K**2).sum((1, 2)), 0).sum()
 
-    gradient = (jax.jit if solver == "dare" else fast)(jax.grad(loss, (0, 1)))
+    gradient = jax.jit(jax.grad(loss, (0, 1)))
     wanted = gradient(A, Q, 1.0 * (np.arange(6) != 2))
     Q[2] = np.nan
     for found, truth in zip(gradient(A, Q, np.ones(6)), wanted, strict=True):
@@ -204,7 +193,7 @@ def test_a_tie_has_no_derivative_and_says_so():
         result = sg.hinf(A, 0.5 * I, I, Q, 1)
         return result.gamma.sum() + result.K.sum(), result
 
-    gradient, result = fast(jax.grad(total, has_aux=True))(Q)
+    gradient, result = jax.jit(jax.grad(total, has_aux=True))(Q)
     assert result.ok.all() and result.differentiable.tolist() == [False] * 3 + [True] * 3
     assert (gradient[:3] == 0).all() and (abs(gradient[3:]).sum((1, 2)) > 0.1).all()
 
@@ -219,7 +208,7 @@ def test_a_hessian_through_a_loop_under_vmap():
         return root(root(1.0))
 
     points = jnp.array([0.5, 1.5])
-    found = fast(jax.vmap(jax.hessian(unrolled)))(points)
+    found = jax.jit(jax.vmap(jax.hessian(unrolled)))(points)
     np.testing.assert_allclose(found, jax.vmap(jax.hessian(closed_form))(points), rtol=1e-11)
 
 
@@ -231,7 +220,7 @@ def test_a_failed_level_or_disturbance_adds_nothing_to_a_shared_gradient():
         result = sg.hinf(A, B, D, Q, R, gamma=scale + levels)
         return jnp.where(result.ok, weights * (result.K**2).sum((1, 2)), 0).sum()
 
-    gradient = fast(jax.grad(loss, (0, 1, 2, 3)))
+    gradient = jax.jit(jax.grad(loss, (0, 1, 2, 3)))
     wanted = gradient(A, B, 0.0, D, levels, 1.0 * (np.arange(6) >= 4))
     D[0], D[1], levels[2], levels[3] = np.nan, np.inf, np.nan, 0
     for found, truth in zip(gradient(A, B, 0.0, D, levels, np.ones(6)), wanted, strict=True):

@@ -6,8 +6,7 @@ import scipy.linalg as sl
 import oracles
 import safegap as sg
 from safegap import Status
-from safegap._control import lyapunov
-from safegap._control.portable import Kernels
+from safegap._control.kernels import portable
 
 PEERS = {
     True: (sg.dlyap, sl.solve_discrete_lyapunov),
@@ -37,6 +36,6 @@ def test_matches_scipy_for_stable_and_unstable_matrices(backend, discrete):
 
 def test_an_accelerator_refines_stable_tasks_and_refers_the_rest_to_the_cpu():
     F, C = np.array([1 - 2.0**-30, 2])[:, None, None], np.ones((2, 1, 1))
-    X, status = jax.jit(lambda F, C: lyapunov._refine(Kernels(on_cpu=False), True, F, C))(F, C)
+    X, status, *_ = jax.jit(lambda F, C: portable.lyapunov(True, F, C, on_cpu=False))(F, C)
     assert status.tolist() == [Status.OK, Status.NEEDS_CPU]
     assert X[0, 0, 0] == pytest.approx(2.0**30 / (2 - 2.0**-30), rel=1e-14)

@@ -4,111 +4,23 @@ The norm is the least level of the game without a control, which gives an upper 
 worst-case loop there names the peak's frequency, where the gain is a lower bound. They must meet.
 """
 
-import dataclasses
-import functools
 from collections.abc import Sequence
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from safegap._control import balance, lapack, response, tiles
-from safegap._control.arguments import Numbers, checked
-from safegap._control.backend import backend
-from safegap._control.certificate import finite, first_status
-from safegap._control.layout import DENSE as la
-from safegap._control.linear import KernelLayout
-from safegap._control.portable import Kernels, Probe
+from safegap._control.hinf import response
+from safegap._control.hinf.search import Limit, search
 from safegap._control.precision import precision
-from safegap._control.primitive import Operation, Output, Tangent
-from safegap._control.results import NormResult
-from safegap._control.search import Limit, search
+from safegap._control.riccati import balance
+from safegap._control.riccati.certificate import finite, first_status
+from safegap._control.riccati.steps import KernelLayout, Kernels, Probe
 from safegap._control.status import Status
-from safegap._control.tangents import harmless, only
+from safegap._linalg import DENSE as la
+from safegap._linalg import lapack
 
 _POWER_STEPS = 24
-
-
-def hinf_norm(
-    A: Numbers, B: Numbers, C: Numbers, D: Numbers | None = None, *, discrete: bool = True
-) -> NormResult:
-    """Return the peak over frequency of the largest singular value of `C(zI − A)⁻¹B + D`.
-
-    The norm is infinite, with `Status.UNSTABLE`, if any mode of A is not stable, even a hidden one.
-
-    Args:
-        A: `[..., n, n]`. The leading axes of all arguments broadcast.
-        B: `[..., n, p]`.
-        C: `[..., q, n]`.
-        D: `[..., q, p]`, zero by default.
-        discrete: False for continuous time.
-
-    >>> import safegap as sg
-    >>> result = sg.hinf_norm(-0.5, 1, 1)
-    >>> print(f"{result.value:.8f} at {result.frequency:.8f}")
-    2.00000000 at 3.14159265
-    """
-    if not isinstance(discrete, bool | np.bool_):
-        raise ValueError(f"discrete must be True or False, not {discrete!r}")
-    D = None if isinstance(D, int | float) and D == 0 else D
-    system = checked(A=(A, "nn"), B=(B, "np"), C=(C, "qn"), D=(D, "qp"))
-    return _norm(_Norm(backend(), bool(discrete)), *system)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Norm(Operation):
-    discrete: bool
-
-    def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
-        return [((), None), ((), None), ((), None), ((), jnp.int32), ((), jnp.bool_)]
-
-    def evaluate(self, kernels: Kernels, *stacks: Array) -> Sequence[Array]:
-        # The steps between the kernels hold a few dozen matrices per task.
-        size = max(1, (2**16 if kernels.on_cpu else 2**22) // stacks[0].shape[-1] ** 2)
-        return tiles.over_all(functools.partial(_evaluate, kernels, self.discrete), stacks, size)
-
-    def tangents(
-        self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
-    ) -> Sequence[Tangent]:
-        """The peak's gain moves as if its frequency stood still, which keeps the slope at zero."""
-        _, angle, shift, _, ok = results
-        A, B, C, D = _completed(stacks)
-        system = [
-            harmless(ok, self.discrete, A),
-            la.where(ok, B, 1),
-            la.where(ok, C, 1),
-            la.where(ok, D, 0),
-        ]
-        moves = [
-            jnp.zeros_like(x) + (0 if d is None else d)
-            for x, d in zip(system, [*dots, None], strict=False)
-        ]
-        inside = ok & (angle > 0) & (angle < jnp.pi)
-        angle, shift = jnp.where(ok, angle, 1), None if self.discrete else jnp.where(ok, shift, 1)
-
-        def along(function: Any) -> Any:
-            return lambda system, angle: jax.jvp(
-                functools.partial(function, system), (angle,), (jnp.ones_like(angle),)
-            )[1]
-
-        gain = functools.partial(response.gain, shift=shift)
-        slope = along(gain)
-        dGain, dSlope = jax.jvp(lambda s: (gain(s, angle), slope(s, angle)), (system,), (moves,))[1]
-        dAngle = -dSlope / jnp.where(inside, along(slope)(system, angle), 1)
-        return [*only(ok, dGain), *only(inside, dAngle)]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _norm(operation: _Norm, *system: Array | None) -> NormResult:
-    value, angle, shift, status, smooth = operation(*(x for x in system if x is not None))
-    ok = status == Status.OK
-    if not operation.discrete:
-        bounded = ok & (angle < jnp.pi)
-        angle = jnp.where(bounded, shift * jnp.tan(jnp.where(bounded, angle, 0) / 2), jnp.inf)
-    frequency = jnp.where(ok, angle, jnp.nan)
-    return NormResult(value=value, frequency=frequency, ok=ok, status=status, differentiable=smooth)
 
 
 def _completed(system: Sequence[Array]) -> list[Array]:
@@ -118,7 +30,7 @@ def _completed(system: Sequence[Array]) -> list[Array]:
 
 def _evaluate(kernels: Kernels, discrete: bool, *stacks: Array) -> Sequence[Array]:
     valid, solver = finite(*stacks), KernelLayout(kernels)
-    A, B, C, D = only(valid, *_completed(stacks))
+    A, B, C, D = (la.where(valid, x, 0) for x in _completed(stacks))
     d = balance.state_units(A, la.mm(abs(B), abs(B.mT)), la.mm(abs(C.mT), abs(C)))
     system = (A * d / d.mT, B / d.mT, C * d, D)
     sampled, shift = (system, None) if discrete else _bilinear(solver, *system)

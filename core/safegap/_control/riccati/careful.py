@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control import balance, doubling, precise
-from safegap._control.certificate import first_status, input_status
-from safegap._control.layout import DENSE as la
-from safegap._control.linear import KernelLayout
-from safegap._control.portable import Kernels
 from safegap._control.precision import precision
+from safegap._control.riccati import balance, doubling
+from safegap._control.riccati.certificate import first_status, input_status
+from safegap._control.riccati.steps import KernelLayout, Kernels
 from safegap._control.status import Status
+from safegap._linalg import DENSE as la
+from safegap._linalg import precise
 
 T = TypeVar("T")
 

@@ -10,8 +10,7 @@ import operator
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control import lapack
-from safegap._control.precision import precision
+from safegap._linalg import lapack
 
 
 class Layout:
@@ -71,10 +70,10 @@ class Layout:
         return self.total(x * x)
 
     def asymmetry(self, x: Array) -> Array:
-        return self.size(x - self.t(x)) / 2 / (self.size(x) + precision(x).tiny)
+        return self.size(x - self.t(x)) / 2 / (self.size(x) + jnp.finfo(x.dtype).tiny)
 
     def semidefinite(self, x: Array) -> Array:
-        shift = precision(x).root_eps * self.size(x) + precision(x).tiny
+        shift = jnp.finfo(x.dtype).eps ** 0.5 * self.size(x) + jnp.finfo(x.dtype).tiny
         return self.positive(x + self.each(shift) * self.eye(x))
 
     def where(self, condition: Array, a: Array | float, b: Array | float) -> Array:

@@ -7,8 +7,8 @@ runs only for the tasks that need it. The back end is chosen when it is lowered 
 import abc
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,16 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from safegap._control import native, portable, tiles
+from safegap._control.kernels import native, portable
+from safegap._linalg import tiles
 
 Output = tuple[tuple[int, ...], Any]
 """The shape of one task's result, and its dtype; None stands for the operands'."""
+
+Kernel = Callable[..., Any]
+
+FLAGS: tuple[Output, ...] = (((), jnp.int32), ((), jnp.bool_), ((), jnp.bool_))
+"""`status`, `ok` and `differentiable`."""
 
 Tangent = Array | None
 """None stands for zero, so that what is not differentiated costs nothing."""
@@ -30,6 +36,8 @@ Tangent = Array | None
 class Operation(abc.ABC):
     """A map from matrices to results, task by task. Calling it broadcasts their leading axes."""
 
+    kernel: ClassVar[str]
+    """The function of `kernels.portable` and `kernels.native` that does the work."""
     backend: str
 
     @abc.abstractmethod
@@ -37,7 +45,7 @@ class Operation(abc.ABC):
         """Describe the results, from the shapes of one task's matrices."""
 
     @abc.abstractmethod
-    def evaluate(self, kernels: portable.Kernels, *stacks: Array) -> Sequence[Array]:
+    def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
         """Compute the results. Nothing here is differentiated or mapped."""
 
     def tangents(
@@ -74,12 +82,15 @@ def _describe(*stacks: Any, operation: Operation) -> list[ShapedArray]:
 
 def _lower(context: Any, *values: Any, operation: Operation, on_cpu: bool) -> Any:
     small = max(max(x.shape[1:]) for x in context.avals_in) <= native.LARGEST
-    module = native if on_cpu and small and operation.backend == "native" else portable
+    if on_cpu and small and operation.backend == "native":
+        kernel = getattr(native, operation.kernel)
+    else:
+        kernel = functools.partial(getattr(portable, operation.kernel), on_cpu=on_cpu)
 
     def evaluate(*stacks: Array) -> Sequence[Array]:
         if tiles.count(*stacks) == 0:
             return [jnp.zeros(x.shape, x.dtype) for x in context.avals_out]
-        results = operation.evaluate(module.Kernels(on_cpu), *stacks)
+        results = operation.evaluate(kernel, *stacks)
         return [
             jnp.broadcast_to(x, y.shape) for x, y in zip(results, context.avals_out, strict=True)
         ]
@@ -99,7 +110,8 @@ def _batch(stacks: Sequence[Array], axes: Sequence[int | None], *, operation: Op
 
 def _differentiate(stacks: Sequence[Array], dots: Sequence[Any], *, operation: Operation) -> Any:
     results = _solver.bind(*stacks, operation=operation)
-    known = operation.tangents(stacks, results, [None if type(d) is ad.Zero else d for d in dots])
+    dots = [None if type(d) is ad.Zero or d.dtype == jax.dtypes.float0 else d for d in dots]
+    known = operation.tangents(stacks, results, dots)
     known = [*known, *[None] * (len(results) - len(known))]
     return results, [
         ad.Zero(jax.typeof(x).to_tangent_aval()) if dot is None else jnp.broadcast_to(dot, x.shape)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from safegap._control.layout import DENSE, Layout
 from safegap._control.precision import precision
 from safegap._control.status import Status
+from safegap._linalg import DENSE, Layout
 
 
 class Evidence(NamedTuple):

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control import tiles
+from safegap._linalg import tiles
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control.layout import DENSE
+from safegap._linalg.layout import DENSE
 
 
 class Pair(NamedTuple):

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control import lapack, precise
-from safegap._control.layout import DENSE as la
+from safegap._linalg import DENSE as la
+from safegap._linalg import lapack, precise
 
 
 def gram(system: Sequence[Array], angle: Array, shift: Array | None, refine: bool = False) -> Array:

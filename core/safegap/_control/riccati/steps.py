@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from safegap._control import doubling, lapack, tiles
-from safegap._control.certificate import Evidence, GameEvidence, close_loop, game_inputs
-from safegap._control.layout import DENSE, LANES, Layout
+from safegap._control.riccati import doubling
+from safegap._control.riccati.certificate import Evidence, GameEvidence, close_loop, game_inputs
+from safegap._linalg import DENSE, LANES, Layout, lapack, tiles
 
 T = TypeVar("T")
 
@@ -173,3 +173,21 @@ def _certify(la: Layout, *game: Array) -> tuple[Array, Array, GameEvidence]:
     K = la.part(gains, slice(B.shape[la.columns]))
     control = Evidence(*residuals, doubling.amplification(la, A - la.mm(B, K)), asymmetry)
     return K, F, GameEvidence(control, doubling.amplification(la, F) < jnp.inf, definite)
+
+
+class KernelLayout(Layout):
+    """Tasks first, with the solves left to the kernels: for the steps between two of them."""
+
+    def __init__(self, kernels: Kernels) -> None:
+        self.kernels = kernels
+
+    def solve(self, matrix: Array, right: Array) -> Array:
+        return self.kernels.solve(matrix, right)
+
+
+def stable_lyapunov(kernels: Kernels, discrete: bool, F: Array, C: Array) -> tuple[Array, Array]:
+    """Solve `X = FᵀXF + C` or `FᵀX + XF + C = 0`, and return `doubling.amplification` too."""
+    if not discrete:
+        F, E = doubling.cayley_loop(KernelLayout(kernels), F)
+        C = DENSE.mm(E.mT, C, E)
+    return kernels.stein(F, C)

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control.layout import DENSE
-from safegap._control.precise import power_of_two
+from safegap._linalg import DENSE
+from safegap._linalg.precise import power_of_two
 
 _SWEEPS = 100
 

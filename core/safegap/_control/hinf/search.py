@@ -16,8 +16,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control.portable import Probe
 from safegap._control.precision import precision
+from safegap._control.riccati.steps import Probe
 
 _INTERPOLATE_FOR = 50
 _ROUNDS = 130

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control.layout import Layout
 from safegap._control.precision import precision
+from safegap._linalg import Layout
 
 
 class Doubled(NamedTuple):

@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from safegap._control import balance, careful, doubling, tiles
-from safegap._control.certificate import first_status, game_inputs, input_status
-from safegap._control.layout import DENSE as la
-from safegap._control.linear import KernelLayout
-from safegap._control.portable import Kernels, Probe
+from safegap._control.hinf.search import Limit, search
 from safegap._control.precision import precision
-from safegap._control.search import Limit, search
+from safegap._control.riccati import balance, careful, doubling
+from safegap._control.riccati.certificate import first_status, game_inputs, input_status
+from safegap._control.riccati.steps import KernelLayout, Kernels, Probe
 from safegap._control.status import Status
+from safegap._linalg import DENSE as la
+from safegap._linalg import tiles
 
 Prober = Callable[[Array, Array, Array], tuple[Array, Probe]]
 

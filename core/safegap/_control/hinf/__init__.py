@@ -1,0 +1,1 @@
+"""The H∞ game and the H∞ norm in pure JAX: the algorithms of the portable back end."""

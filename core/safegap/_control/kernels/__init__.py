@@ -1,0 +1,1 @@
+"""The two back ends. Each has the functions that `portable.py` documents."""

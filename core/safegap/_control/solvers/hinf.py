@@ -1,0 +1,117 @@
+"""H∞ controllers: at a given γ, at the least γ, or with slack."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from safegap._control import contract
+from safegap._control.arguments import Numbers, admitted, checked, kind_of_time
+from safegap._control.kernels.backend import backend
+from safegap._control.results import HinfResult
+from safegap._control.transforms import game_tangents
+from safegap._control.transforms.primitive import FLAGS, Kernel, Operation, Output, Tangent
+from safegap._linalg import DENSE as la
+
+
+def hinf(
+    A: Numbers,
+    B: Numbers,
+    D: Numbers,
+    Q: Numbers,
+    R: Numbers,
+    *,
+    gamma: Numbers | None = None,
+    slack: Numbers = 0.0,
+    information: Literal["state", "full"] = "state",
+    discrete: bool = True,
+) -> HinfResult:
+    """Design a controller that keeps the gain from the disturbance w to z below γ.
+
+    The plant is `x⁺ = A x + B u + D w`, or `ẋ = …`, and `‖z‖² = xᵀQx + uᵀRu`. X is the stabilizing
+    solution of the Riccati equation with `BR⁻¹Bᵀ − DDᵀ/γ²` in place of `BR⁻¹Bᵀ`.
+
+    Args:
+        A: `[..., n, n]`. The leading axes of all arguments broadcast, `gamma` and `slack` too.
+        B: `[..., n, m]`.
+        D: `[..., n, p]`.
+        Q: `[..., n, n]`, positive semidefinite.
+        R: `[..., m, m]`, positive definite. A scalar r means `r I`.
+        gamma: The level to achieve. By default the least, to 1e-10 (1e-4 in float32).
+        slack: Design at `1 + slack` times the least γ.
+        information: With "full" the control may also use w: `u = −K x − Kw w`.
+        discrete: False for continuous time.
+
+    >>> import safegap as sg
+    >>> result = sg.hinf(0.5, 0.5, 1, 3, 1)
+    >>> print(f"γ = {result.gamma:.8f}, K = {result.K[0, 0]:.8f}")
+    γ = 2.00000000, K = 1.00000000
+    """
+    if information not in ("state", "full"):
+        raise ValueError(f'information must be "state" or "full", not {information!r}')
+    discrete, plain = kind_of_time(discrete), isinstance(slack, int | float) and slack == 0
+    if not plain and gamma is not None:
+        raise ValueError("give gamma or slack, not both: slack is relative to the least γ")
+    *game, slacks = admitted(
+        "A B D Q R gamma slack", A, B, D, Q, R, gamma, None if plain else slack
+    )
+    if isinstance(slacks, float | np.ndarray) and np.any(slacks < 0):
+        raise ValueError(f"slack must be at least 0, not {np.min(slacks)}")
+    return _solve(backend(), discrete, information == "full", *game, slacks)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _solve(backend: str, discrete: bool, full: bool, *arguments: Array | None) -> HinfResult:
+    A, B, D, Q, R, gamma, slack = arguments
+    *game, gamma, slack = checked(
+        A=(A, "nn"),
+        B=(B, "nm"),
+        D=(D, "np"),
+        Q=(Q, "nn"),
+        R=(R, "mm"),
+        gamma=(gamma, ""),
+        slack=(slack, ""),
+    )
+    levels = [la.each(level) for level in (gamma, slack) if level is not None]
+    found = contract.Game(*_Game(backend, discrete, full, gamma is None)(*game, *levels))
+    return HinfResult(
+        gamma=found.gamma,
+        X=found.X,
+        K=found.K,
+        Kw=found.Kw if full else None,
+        gamma_lower=found.gamma_lower,
+        status=found.status,
+        ok=found.ok,
+        differentiable=found.differentiable,
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Game(Operation):
+    """From A, B, D, Q, R and the level, which is left out for the least γ with no slack."""
+
+    kernel = "game"
+    discrete: bool
+    full: bool
+    least: bool
+
+    def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
+        (n, m), p = shapes[1], shapes[2][1]
+        number, square = ((), None), ((n, n), None)
+        design = [number, number, square, ((m, n), None), ((m, p), None)]
+        return [*design, *FLAGS, number, ((), jnp.bool_), square, square, ((1, n), None)]
+
+    def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
+        level = stacks[5] if len(stacks) == 6 else jnp.zeros((1, 1, 1), stacks[0].dtype)
+        return kernel(self.discrete, self.full, self.least, *stacks[:5], level)
+
+    def tangents(
+        self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
+    ) -> Sequence[Tangent]:
+        options = self.backend, self.discrete, self.full, self.least
+        return game_tangents.tangents(*options, stacks, contract.Game(*results), dots)

@@ -1,0 +1,64 @@
+"""The H∞ norm of a linear system."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import jax
+from jax import Array
+
+from safegap._control import contract
+from safegap._control.arguments import Numbers, admitted, checked, kind_of_time
+from safegap._control.kernels.backend import backend
+from safegap._control.results import NormResult
+from safegap._control.transforms import norm_tangents
+from safegap._control.transforms.primitive import FLAGS, Kernel, Operation, Output, Tangent
+
+
+def hinf_norm(
+    A: Numbers, B: Numbers, C: Numbers, D: Numbers | None = None, *, discrete: bool = True
+) -> NormResult:
+    """Return the peak over frequency of the largest singular value of `C(zI − A)⁻¹B + D`.
+
+    The norm is infinite, with `Status.UNSTABLE`, if any mode of A is not stable, even a hidden one.
+
+    Args:
+        A: `[..., n, n]`. The leading axes of all arguments broadcast.
+        B: `[..., n, p]`.
+        C: `[..., q, n]`.
+        D: `[..., q, p]`, zero by default.
+        discrete: False for continuous time.
+
+    >>> import safegap as sg
+    >>> result = sg.hinf_norm(-0.5, 1, 1)
+    >>> print(f"{result.value:.8f} at {result.frequency:.8f}")
+    2.00000000 at 3.14159265
+    """
+    D = None if isinstance(D, int | float) and D == 0 else D
+    return _solve(backend(), kind_of_time(discrete), *admitted("A B C D", A, B, C, D))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _solve(
+    backend: str, discrete: bool, A: Array, B: Array, C: Array, D: Array | None
+) -> NormResult:
+    system = checked(A=(A, "nn"), B=(B, "np"), C=(C, "qn"), D=(D, "qp"))
+    found = contract.Norm(*_Norm(backend, discrete)(*(x for x in system if x is not None)))
+    return NormResult(**found._asdict())
+
+
+@dataclasses.dataclass(frozen=True)
+class _Norm(Operation):
+    kernel = "norm"
+    discrete: bool
+
+    def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
+        return [((), None), ((), None), *FLAGS]
+
+    def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
+        return kernel(self.discrete, *stacks)
+
+    def tangents(
+        self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
+    ) -> Sequence[Tangent]:
+        return norm_tangents.tangents(self.discrete, stacks, contract.Norm(*results), dots)

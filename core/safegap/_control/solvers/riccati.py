@@ -1,0 +1,81 @@
+"""Algebraic Riccati equations, in discrete and continuous time."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import jax
+from jax import Array
+
+from safegap._control import contract
+from safegap._control.arguments import Numbers, admitted, checked
+from safegap._control.kernels.backend import backend
+from safegap._control.results import RiccatiResult
+from safegap._control.transforms.primitive import FLAGS, Kernel, Operation, Output, Tangent
+from safegap._control.transforms.riccati_tangents import Point, loop_tangent, riccati_tangents
+from safegap._linalg import DENSE as la
+
+
+def dare(A: Numbers, B: Numbers, Q: Numbers, R: Numbers, S: Numbers | None = None) -> RiccatiResult:
+    """Solve the discrete-time algebraic Riccati equation, for any number of tasks.
+
+    `AᵀXA − X − (AᵀXB + S)(R + BᵀXB)⁻¹(BᵀXA + Sᵀ) + Q = 0`, with `A − BK` stable and
+    `K = (R + BᵀXB)⁻¹(BᵀXA + Sᵀ)`. The method is structure-preserving doubling, with defect
+    correction for the tasks that need it.
+
+    Args:
+        A: `[..., n, n]`. The leading axes of all arguments broadcast.
+        B: `[..., n, m]`.
+        Q: `[..., n, n]`, symmetric. It may be indefinite.
+        R: `[..., m, m]`, symmetric. It may be singular or indefinite. A scalar r means `r I`.
+        S: `[..., n, m]`, the cross term of the cost `xᵀQx + 2xᵀSu + uᵀRu`.
+
+    >>> import safegap as sg
+    >>> sg.dare([[0, 1], [0, 0]], [[0], [1]], [[1, 0], [0, 1]], 1).X.tolist()
+    [[1.0, 0.0], [0.0, 2.0]]
+    """
+    return _solve(backend(), True, *admitted("A B Q R S", A, B, Q, R, S))
+
+
+def care(A: Numbers, B: Numbers, Q: Numbers, R: Numbers, S: Numbers | None = None) -> RiccatiResult:
+    """Solve the continuous-time algebraic Riccati equation, for any number of tasks.
+
+    `AᵀX + XA − (XB + S)R⁻¹(BᵀX + Sᵀ) + Q = 0`, with `A − BK` stable and `K = R⁻¹(BᵀX + Sᵀ)`.
+    The arguments are those of `dare`, but R must be invertible.
+
+    >>> import safegap as sg
+    >>> print(f"{sg.care(1, 1, 1, 1).X[0, 0]:.12f}")  # 1 + √2
+    2.414213562373
+    """
+    return _solve(backend(), False, *admitted("A B Q R S", A, B, Q, R, S))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _solve(
+    backend: str, discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array | None
+) -> RiccatiResult:
+    problem = checked(A=(A, "nn"), B=(B, "nm"), Q=(Q, "nn"), R=(R, "mm"), S=(S, "nm"))
+    operation = _Riccati(backend, discrete)
+    X, K, _, residual, status, ok, smooth = operation(*(x for x in problem if x is not None))
+    return RiccatiResult(X=X, K=K, residual=residual, status=status, ok=ok, differentiable=smooth)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Riccati(Operation):
+    kernel = "riccati"
+    discrete: bool
+
+    def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
+        n, m = shapes[1]
+        return [((n, n), None), ((m, n), None), ((n, n), None), ((), None), *FLAGS]
+
+    def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
+        return kernel(self.discrete, *stacks)
+
+    def tangents(
+        self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
+    ) -> Sequence[Tangent]:
+        found = contract.Riccati(*results)
+        point = Point(stacks[1], stacks[3], *found[:3], la.each(found.differentiable))
+        dX, dK = riccati_tangents(self.backend, self.discrete, point, dots)
+        return dX, dK, loop_tangent(point, dots, dK)
