@@ -7,7 +7,6 @@ from scipy.spatial.distance import pdist
 import oracles
 import safegap as sg
 from safegap import lipschitz
-from safegap._control import routes
 from safegap_sims import _families as families
 
 
@@ -52,8 +51,7 @@ def test_pairwise_memory_is_linear():
 def test_local_matches_the_lqr_differential_and_skips_what_has_no_derivative():
     A, B, _, Q, R = oracles.plants(np.random.default_rng(0), 4, 3, 2, size=0.5)
     A, B, R, Q[3] = A[0], B[0], R[0], np.nan
-    with routes.fast_only():
-        norms = lipschitz.local(lambda Q: sg.dare(A, B, Q, R), Q)
+    norms = lipschitz.local(lambda Q: sg.dare(A, B, Q, R), Q)
     swap = np.eye(9)[np.arange(9).reshape(3, 3).T.ravel()]
     for norm, cost in zip(norms[:3], Q, strict=False):
         X, K = oracles.riccati(True, A, B, cost, R)
@@ -94,10 +92,9 @@ def test_the_lqr_bound_is_above_every_local_norm():
     plants = [families.general_plant(rng, 3, rng.uniform(0.05, 0.7), 0.8, 1.0) for _ in range(60)]
     A, B, _, R = map(np.array, zip(*plants, strict=True))
     bound, Q = lipschitz.lqr_bound(A, B, R), families.tasks(rng, 3, 20, 0.1)
-    with routes.fast_only():
-        norms = jax.vmap(lambda A, B, R: lipschitz.local(lambda Q: sg.dare(A, B, Q, R), Q).max())(
-            A, B, R
-        )
+    norms = jax.vmap(lambda A, B, R: lipschitz.local(lambda Q: sg.dare(A, B, Q, R), Q).max())(
+        A, B, R
+    )
     share = (norms / bound.value)[bound.applies]
     assert 0.3 < bound.applies.mean() < 1 and 0.3 < share.max() <= 1
 

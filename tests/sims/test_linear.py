@@ -4,7 +4,6 @@ import pytest
 
 import oracles
 import safegap as sg
-from safegap._control import routes
 from safegap_sims import _controllers as controllers
 from safegap_sims import _families as families
 from safegap_sims import linear
@@ -47,8 +46,7 @@ def test_the_published_teacher_gives_most_of_the_authors_gains(reference_data):
     data = np.load(reference_data / "published_gains_n5.npz")
     plant, Q = linear.Plant(*(data[name] for name in "ABDR")), data["Q"]
     least = sg.hinf(plant.A, plant.B, plant.D, Q, plant.R).gamma
-    with routes.fast_only():
-        K, status = controllers.published_gain(plant, Q, least, 1e-3)
+    K, status = controllers.published_gain(plant, Q, least, 1e-3)
     assert (status == 0).all()
     assert np.mean(oracles.relative_error(-K, data["K_hinf"]) < 1e-6) == pytest.approx(
         0.97, abs=0.011

@@ -1,20 +1,15 @@
 """The study's sweeps over systems, and the table that they make."""
 
-import contextlib
-
 import jax
 import numpy as np
 import pandas as pd
-from jax import Array
 
 from safegap import lipschitz, sweep
-from safegap._control import routes
 from safegap_studies.lipschitz import stages, systems
 from safegap_studies.lipschitz.config import Config
 from safegap_studies.runs.folder import Run
 from safegap_studies.runs.terminal import progress
 
-_SURELY_SOME_HARD = 600_000  # tasks; a few in a million need the careful route
 _PAIRS = ["pair_unsafe", "pair_safe"]
 
 
@@ -53,24 +48,9 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
 
 
 def _swept(config: Config, stage: stages.Stage, tasks: dict) -> pd.DataFrame:
-    """Run a stage on each row's system.
-
-    Compiling the solvers' careful route takes as long as a stage does. So the sweep leaves it
-    out, and a second sweep with it repeats any system in which a task turned out to need it.
-    """
-
-    def collect(tasks: dict, careful: bool) -> dict[str, np.ndarray]:
-        def one(task: dict) -> dict[str, Array]:
-            with contextlib.nullcontext() if careful else routes.fast_only():
-                return stage(config, **task)
-
-        with progress(stage.__name__, len(tasks["Q"])) as advance:
-            return sweep.collect(one, tasks, batch_size=1, progress=advance)
-
-    columns = collect(tasks, careful=tasks["Q"][..., 0, 0].size > _SURELY_SOME_HARD)
-    again = np.flatnonzero(columns.pop("unsolved"))
-    if len(again):
-        repeated = collect(jax.tree.map(lambda x: x[again], tasks), careful=True)
-        for name, values in columns.items():
-            values[again] = repeated[name]
+    """Run a stage on each row's system."""
+    with progress(stage.__name__, len(tasks["Q"])) as advance:
+        columns = sweep.collect(
+            lambda task: stage(config, **task), tasks, batch_size=1, progress=advance
+        )
     return pd.DataFrame({name: list(values) for name, values in columns.items()})

@@ -8,7 +8,6 @@ from jax import Array, lax
 
 import safegap as sg
 from safegap import lipschitz
-from safegap._control.routes import UNSOLVED
 from safegap_sims import _controllers as controllers
 from safegap_sims import linear
 from safegap_sims.linear import Plant
@@ -26,7 +25,7 @@ def gap(_: Config, plant: Plant, Q: Array) -> Columns:
     unsafe, safe = _unsafe(plant, Q), _safe(plant, Q)
     solved = unsafe.ok & safe.ok
     found = lax.map(lambda K: lipschitz.pairwise(Q, K, solved), jnp.stack([unsafe.K, safe.K]))
-    return _outcome(unsafe.status, safe.status) | {
+    return {
         "lip_unsafe": found.value[0],
         "lip_safe": found.value[1],
         "pair_unsafe": found.pair[0],
@@ -40,7 +39,7 @@ def gap(_: Config, plant: Plant, Q: Array) -> Columns:
 def slack(_: Config, plant: Plant, Q: Array, slack: Array, gamma: Array) -> Columns:
     """The safe estimate at `1 + slack` times the least γ."""
     eased = _safe(plant, Q, (1 + slack) * gamma)
-    return _outcome(eased.status) | {
+    return {
         "lip_safe": lipschitz.pairwise(Q, eased.K, eased.ok).value,
         "tasks": jnp.array(len(Q)),
         "failed": (~eased.ok).sum(),
@@ -48,8 +47,8 @@ def slack(_: Config, plant: Plant, Q: Array, slack: Array, gamma: Array) -> Colu
 
 
 def search(config: Config, plant: Plant, Q: Array, pair_unsafe: Array, pair_safe: Array) -> Columns:
-    """The local and searched estimates. They are lower bounds, so they may skip a hard task."""
-    columns = {"unsolved": jnp.array(False)}
+    """The local and searched estimates."""
+    columns = {}
     for name, teacher, pair in (("unsafe", _unsafe, pair_unsafe), ("safe", _safe, pair_safe)):
         found = lipschitz.search(
             functools.partial(teacher, plant),
@@ -77,7 +76,7 @@ def teachers(config: Config, plant: Plant, Q: Array, gamma: Array) -> Columns:
         plant, Q[few], jnp.stack([unsafe.K, safe.K, published[few]])
     )
     excess = norms.value / gamma[None, few]
-    return _outcome(status, unsafe.status, safe.status) | {
+    return {
         "lip_published": lipschitz.pairwise(Q, published, status == sg.Status.OK).value,
         "norms_unsafe": excess[0],
         "norms_safe": excess[1],
@@ -91,7 +90,3 @@ def _unsafe(plant: Plant, Q: Array) -> sg.RiccatiResult:
 
 def _safe(plant: Plant, Q: Array, gamma: Array | None = None) -> sg.HinfResult:
     return sg.hinf(plant.A, plant.B, plant.D, Q, plant.R, gamma=gamma)
-
-
-def _outcome(*statuses: Array) -> Columns:
-    return {"unsolved": (jnp.concat(statuses) == UNSOLVED).any()}

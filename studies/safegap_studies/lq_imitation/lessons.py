@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array
 
 import safegap as sg
-from safegap._control import routes
 from safegap_sims import _controllers as controllers
 from safegap_sims import linear
 from safegap_sims.linear import Plant
@@ -95,6 +94,6 @@ def _published(plant: Plant, Q: np.ndarray, gamma: np.ndarray) -> np.ndarray:
     return np.where((status == sg.Status.OK)[:, None, None], K, np.nan)
 
 
-@routes.careful_on_demand
+@jax.jit
 def _published_gain(plant: Plant, Q: Array, gamma: Array) -> tuple[Array, Array]:
     return controllers.published_gain(plant, Q, gamma, PUBLISHED_TOLERANCE)

@@ -1,6 +1,5 @@
 """The local search for a steep pair of state costs."""
 
-import contextlib
 import functools
 from typing import Any
 
@@ -11,7 +10,6 @@ from jax import Array
 
 import safegap as sg
 from safegap import lipschitz
-from safegap._control import routes
 from safegap_sims.linear import nearest_task
 from safegap_studies.plant_sweep.problem import Problem
 
@@ -29,20 +27,15 @@ def climb(
     own: dict[str, np.ndarray],
     Q: np.ndarray,
     pair: list[int],
-    careful: bool,
 ) -> Any:
-    """Search from a pair and other samples of Q. `own` holds the matrices of one task.
-
-    Unless `careful`, it avoids tasks that need the solvers' careful route, slow to compile.
-    """
+    """Search from a pair and other samples of Q. `own` holds the matrices of one task."""
     norms, n = np.linalg.norm(Q, axis=(1, 2)), Q.shape[-1]
     samples = np.concatenate([Q[pair], Q[: max(6, min(_SAMPLES, 2**16 // n**2))]])
 
     # The plant is an argument, so that another of its shape finds this in the compilation cache.
     def search(matrices: dict[str, Array], samples: Array, low: Array, high: Array) -> Any:
         def gain(Q: Array) -> tuple[Array, Array]:
-            with contextlib.nullcontext() if careful else routes.fast_only():
-                result = problem.design(controller, matrices | {"Q": Q})
+            result = problem.design(controller, matrices | {"Q": Q})
             return jnp.where(result.ok, result.K, jnp.nan), result.ok & result.differentiable
 
         return lipschitz.search(

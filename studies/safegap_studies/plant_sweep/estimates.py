@@ -22,8 +22,6 @@ _ALL_PAIRS_WORK = 20_000**2 * 32  # pairs times entries: about a second
 _POOL_BYTES = 2**28
 _SAMPLED_POOL = 2**17
 _RUNS = 256
-_STALLED = 0.99
-"""A search that ends below this share of the slope that it began from was kept from its tasks."""
 _GROUP, _TREES, _TILE = 64, 3, 1024
 
 
@@ -158,10 +156,7 @@ def _steepest(
 def _search(problem: Problem, pool: Pool, controller: str, pair: list[int]) -> list[Estimate]:
     """Climb in Q. Any other matrix stays as the first task of the steepest pair has it."""
     own = {name: matrices[pair[0]] for name, matrices in pool.tasks.items()}
-    found = climb(problem, controller, own, pool.tasks["Q"], pair, careful=False)
-    slope = math.dist(*pool.gains(controller)[pair]) / math.dist(*pool.x[pair])
-    if not float(found.value) > _STALLED * slope:
-        found = climb(problem, controller, own, pool.tasks["Q"], pair, careful=True)
+    found = climb(problem, controller, own, pool.tasks["Q"], pair)
     value, ends = float(found.value), np.asarray(found.pair, float)
     if not math.isfinite(value):
         return []

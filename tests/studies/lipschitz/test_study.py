@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 import oracles
 import safegap as sg
 from safegap_sims.linear import Plant
-from safegap_studies.lipschitz import claims, measure, stages, study, systems
+from safegap_studies.lipschitz import claims, measure, study, systems
 from safegap_studies.lipschitz.config import PRESETS
 from safegap_studies.runs.study import run_study
 
@@ -77,10 +77,9 @@ def test_verdicts_follow_the_table(results):
     assert {c.verdict for c in claims.judge_all(few, results.query("seed < 2"))} == {"inconclusive"}
 
 
-def test_a_system_that_needs_the_careful_route_is_swept_again():
+def test_a_system_that_is_hard_to_solve_gets_its_row_too():
     def stage(_, Q):
-        result = sg.dare(2, 1, Q, 1)
-        return stages._outcome(result.status[None]) | {"X": result.X[0, 0]}
+        return {"X": sg.dare(2, 1, Q, 1).X[0, 0]}
 
     X = measure._swept(SMOKE, stage, {"Q": np.array([[[1.0]], [[0.0]]])})["X"]
     np.testing.assert_allclose(X, [2 + 5**0.5, 3])
