@@ -96,7 +96,7 @@ class Folder:
     def write(self, span: range, arrays: dict[str, np.ndarray]) -> None:
         chunk = span.start // self.chunk_size
         arrays = {INDEX: np.arange(span.start, span.stop, dtype=np.int64)} | arrays
-        columns = {name: self.columns[name].to_arrow(values) for name, values in arrays.items()}
+        columns = {name: column.to_arrow(arrays[name]) for name, column in self.columns.items()}
         fields = [pa.field(name, column.type, nullable=False) for name, column in columns.items()]
         table = pa.table(columns, pa.schema(fields, metadata={_STAMP: self._stamp(chunk)}))
         # A process that outlived its killed leader may still be writing this same chunk.

@@ -89,7 +89,8 @@ def run(
         progress: Called with a number of tasks each time they are safely on disk, beginning with
             those that an earlier attempt finished. The numbers add up to all the tasks.
         check_function: Whether to refuse a folder that was written by other operations or other
-            closed-over values than `f` has now.
+            closed-over values than `f` has now. Without the check, `f` may also return more than it
+            did, and the sweep keeps the columns that it began with.
 
     Raises:
         FolderError: The folder holds something else or is being written. It is left as it was.
@@ -173,16 +174,22 @@ def _resumable(wanted: Folder, check_function: bool) -> Folder | None:
     stored = Folder.read(wanted.path)
     if stored is None:
         return None
-    for change in _changes(stored.identity, wanted.identity, ""):
+    # A function that returns more than it did, as when a solver's result gains a field, is another
+    # function of the same sweep.
+    offered = wanted.identity["columns"]
+    kept = {name: column for name, column in offered.items() if name in stored.columns}
+    if any(_changes(stored.identity, wanted.identity | {"columns": kept}, "")):
+        change = next(_changes(stored.identity, wanted.identity, ""))
         raise FolderError(f"{wanted.path}: holds another sweep ({change}); choose another folder")
-    if check_function and stored.function != wanted.function:
+    if check_function and (stored.function != wanted.function or len(kept) < len(offered)):
         cause, remedy = "another function, or one that closed over other values", ""
+        cause += " or called other versions of the solvers"
         if stored.jax_version != wanted.jax_version:
             cause += f", or traced by JAX {stored.jax_version}"
             remedy = f"install JAX {stored.jax_version}, "
         raise FolderError(
             f"{wanted.path}: holds the results of {cause}; {remedy}choose another folder, "
-            "or turn the function check off to mix the two"
+            "or mix the two with --no-check-function (in Python, check_function=False)"
         )
     return stored
 

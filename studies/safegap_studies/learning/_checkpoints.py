@@ -20,6 +20,10 @@ SAVE_EVERY_SECONDS = 30
 S = TypeVar("S")
 
 
+class OtherCheckpointError(InputError):
+    """The folder holds a checkpoint with another identity."""
+
+
 def train_in_rounds(
     state: S,
     advance: Callable[[S, int], S],
@@ -84,7 +88,7 @@ class _Store:
                 f"{self._folder}: has checkpoint format {header['format_version']}; upgrade safegap"
             )
         if header["identity"] != self._header["identity"]:
-            raise InputError(
+            raise OtherCheckpointError(
                 f"{self._folder}: holds a checkpoint of other data or settings; "
                 "choose another folder"
             )

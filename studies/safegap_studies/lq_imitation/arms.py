@@ -1,6 +1,8 @@
 """The study's arms. Each trains one student for each seed, and makes a row of each."""
 
 import functools
+import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -10,6 +12,7 @@ import pandas as pd
 
 from safegap import lipschitz
 from safegap_studies.learning import imitation
+from safegap_studies.learning._checkpoints import OtherCheckpointError
 from safegap_studies.lq_imitation import loops, solver_student
 from safegap_studies.lq_imitation.config import Config
 from safegap_studies.lq_imitation.lessons import Lesson
@@ -47,7 +50,8 @@ def run_arm(config: Config, lessons: Sequence[Lesson], arm: Arm, checkpoints: Pa
         schedule=config.schedule,
         evaluations=config.evaluations,
     )
-    students = imitation.train(
+    train = functools.partial(
+        imitation.train,
         [_split(lesson, arm) for lesson in lessons],
         config.seeds,
         settings,
@@ -55,6 +59,14 @@ def run_arm(config: Config, lessons: Sequence[Lesson], arm: Arm, checkpoints: Pa
         folder=checkpoints / arm.name,
         description=f"{arm.sample} sample, {arm.teacher} teacher, {arm.student}",
     )
+    try:
+        students = train()
+    except OtherCheckpointError:
+        # The run's config is the same, so only the last digits of the teachers' gains can differ.
+        note = f"other versions of the solvers taught {arm.name}, which starts again"
+        print(f"safegap: note: {note}", file=sys.stderr)
+        shutil.rmtree(checkpoints / arm.name)
+        students = train()
     rows = [_row(config, lesson, arm, students, i) for i, lesson in enumerate(lessons)]
     return pd.DataFrame(rows)
 

@@ -36,12 +36,15 @@ def sweep_plant(path: Path, config: Config, out: Path) -> None:
                 if team.leads
                 else None
             )
-            team.meet()
+            # The identity names all that decides the results but the code. So the function check
+            # only keeps two versions of it from being mixed, and a finished sweep mixes nothing.
+            finished = team.meet(team.leads and _is_finished(out))[0]
+            check = config.check_function and not finished
             if run is None:
-                _solve(problem, identity, out, None)
+                _solve(problem, identity, out, check, None)
                 return
             with run.timed("total"), progress("Solving", len(problem.tasks)) as advance:
-                results = _solve(problem, identity, out, advance)
+                results = _solve(problem, identity, out, check, advance)
             with run.timed("report"):
                 findings = Findings.of(problem, results)
                 write_report(out, describe(problem, findings), [], run.record)
@@ -66,7 +69,17 @@ def show_task(path: Path, config: Config, index: int) -> dict[str, Any]:
     }
 
 
-def _solve(problem: Problem, identity: dict[str, Any], out: Path, advance: Any) -> sweep.Results:
+def _is_finished(out: Path) -> bool:
+    try:
+        sweep.load(out / "results.parquet")
+    except sweep.FolderError:
+        return False
+    return True
+
+
+def _solve(
+    problem: Problem, identity: dict[str, Any], out: Path, check_function: bool, advance: Any
+) -> sweep.Results:
     return sweep.run(
         problem.solve,
         problem.tasks,
@@ -75,7 +88,7 @@ def _solve(problem: Problem, identity: dict[str, Any], out: Path, advance: Any) 
         chunk_size=problem.config.chunk_size,
         batch_size=problem.config.batch_size or _batch_size(problem),
         progress=advance,
-        check_function=problem.config.check_function,
+        check_function=check_function,
     )
 
 

@@ -302,6 +302,27 @@ def test_the_values_that_a_function_closes_over_are_part_of_it(tmp_path):
     assert sweep.run(model(steps=4), np.arange(3.0), tmp_path, check_function=False).count == 3
 
 
+@pytest.mark.parametrize("missing", [[], ["part-00001.parquet"]])
+def test_a_function_that_returns_more_resumes_only_without_the_check(tmp_path, missing):
+    def before(x):
+        return {"gamma": x * x, "ok": x > 1}
+
+    def after(x):
+        return before(x) | {"gamma_lower": x}
+
+    sweep.run(before, x := np.arange(6.0), tmp_path, chunk_size=2)
+    whole = files(tmp_path)
+    for name in missing:
+        (tmp_path / name).unlink()
+    with pytest.raises(sweep.FolderError, match="check_function=False"):
+        sweep.run(after, x, tmp_path)
+    for other in (lambda x: {"gamma": x}, lambda x: after(x) | {"ok": x}):
+        with pytest.raises(sweep.FolderError, match=r"another sweep \(columns"):
+            sweep.run(other, x, tmp_path, check_function=False)
+    assert list(sweep.run(after, x, tmp_path, check_function=False)) == ["index", "gamma", "ok"]
+    assert files(tmp_path) == whole
+
+
 def test_two_solvers_of_one_shape_are_two_functions():
     def fingerprint(solver):
         return sweep._trace.fingerprint(jax.make_jaxpr(lambda q: solver(0.5, 1, q, 1).K)(1.0))

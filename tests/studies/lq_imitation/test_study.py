@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import control
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from scipy import linalg
 
 from safegap_studies.cli import main
-from safegap_studies.lq_imitation import lessons, loops, solver_student
+from safegap_studies.lq_imitation import arms, lessons, loops, solver_student
 from safegap_studies.lq_imitation.claims import claims
 from safegap_studies.lq_imitation.config import PRESETS
 
@@ -75,3 +76,14 @@ def test_the_smoke_run_learns_and_its_verdicts_follow_its_table(folder):
     assert stored[0]["measured"] == pytest.approx((errors.certified / errors.LQR).prod() ** (1 / 3))
     verdicts = [claims(SMOKE, results.assign(ratio=ratio))[0].verdict for ratio in (1.0, 50.0)]
     assert verdicts == ["fails", "holds"]
+
+
+def test_an_arm_that_other_solvers_taught_starts_again(folder, tmp_path, capsys):
+    arm = arms.Arm("infinite", "LQR")
+    shutil.copytree(folder / "checkpoints" / arm.name, tmp_path / arm.name)
+    drawn = [lessons.draw(SMOKE, seed) for seed in SMOKE.seeds]
+    drawn[0].gains["LQR"] *= 1 + 1e-6
+    rows = arms.run_arm(SMOKE, drawn, arm, tmp_path)
+    assert f"{arm.name}, which starts again" in capsys.readouterr().err
+    before = pd.read_parquet(folder / "steps" / f"{arm.name}.parquet")
+    np.testing.assert_allclose(rows["unseen"], before["unseen"], rtol=1e-2)

@@ -197,6 +197,22 @@ def test_the_same_command_mends_a_sweep_bit_for_bit(sampled, tmp_path):
     assert parts[0].stat().st_mtime_ns == kept
 
 
+def test_other_solvers_accept_a_finished_sweep_and_ask_before_mixing(
+    sampled, tmp_path, capsys, monkeypatch
+):
+    flags, whole = sampled
+    flags = [*flags, "--no-search", "--out", out := shutil.copytree(whole, tmp_path / "out")]
+    monkeypatch.setattr(sweep._run, "fingerprint", lambda _: "of other solvers")
+    command(*flags)
+    assert files(out / "results.parquet") == files(whole / "results.parquet")
+
+    (out / "results.parquet" / "part-00002.parquet").unlink()
+    capsys.readouterr()
+    assert "--no-check-function" in refused(capsys, *flags)
+    command(*flags, "--no-check-function")
+    assert files(out / "results.parquet") == files(whole / "results.parquet")
+
+
 @pytest.mark.slow
 def test_two_processes_from_slurm_join_and_one_reports(sampled, tmp_path):
     flags, whole = sampled
