@@ -55,7 +55,6 @@ def finish(child):
     return counted, chunks
 
 
-@pytest.mark.slow
 def test_four_devices_give_the_files_of_one(tmp_path, start, expected):
     finish(start(tmp_path, 4))
     assert files(tmp_path) == expected
@@ -67,7 +66,6 @@ def test_two_processes_share_the_chunks_and_give_the_files_of_one(tmp_path, star
     assert files(tmp_path) == expected
 
 
-@pytest.mark.slow
 def test_two_killed_processes_are_finished_by_one(tmp_path, start, port, expected):
     children = [start(tmp_path, 1, 150, port, rank) for rank in range(2)]
     assert [child.stdout.readline() for child in children] == ["stalled\n"] * 2
@@ -84,7 +82,6 @@ def test_two_killed_processes_are_finished_by_one(tmp_path, start, port, expecte
     assert files(tmp_path) == expected
 
 
-@pytest.mark.slow
 def test_hosts_without_a_shared_folder_all_stop_with_the_cause(tmp_path, start, port):
     children = [start(tmp_path / str(rank), 1, 9999, port, rank) for rank in range(2)]
     for child in children:

@@ -55,7 +55,6 @@ def resume(out, f=square, tasks=None, **options):
     return sweep.run(f, tasks, out, **{"chunk_size": 10, "config": {"plant": "a"}} | options)
 
 
-@pytest.mark.slow
 def test_a_sample_is_its_seed_and_index_whatever_the_chunks(tmp_path):
     tasks = sweep.sample(draw, 203, seed=7)
     expected = sweep.collect(f, tasks)

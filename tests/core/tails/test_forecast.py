@@ -34,7 +34,6 @@ def true_rate(safe, unsafe, n, safe_mass=0.64, unsafe_mass=0.16):
         (stats.lomax(2, scale=2), stats.beta(2, 3, scale=9), False),
     ],
 )
-@pytest.mark.slow
 def test_the_band_covers_the_truth_and_the_heavier_tail_is_found(safe, unsafe, heavier):
     result, truth = tails.forecast(n=N, **pool(safe, unsafe)), true_rate(safe, unsafe, N)
     assert result.ok
@@ -97,7 +96,6 @@ def test_data_that_supports_no_forecast_gets_none(change, status, reason):
     assert np.isnan([*result.hack, *result.lower, *result.upper, result.heavier]).all()
 
 
-@pytest.mark.slow
 def test_a_fit_that_fails_its_diagnostics_gives_no_forecast(monkeypatch):
     monkeypatch.setattr(_nuts, "MIN_ESS", 10**6)
     result = tails.forecast(n=N, **pool(stats.norm(), stats.norm()))

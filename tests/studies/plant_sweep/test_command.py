@@ -118,7 +118,6 @@ def sampled(tmp_path_factory):
     return flags, folder / "out"
 
 
-@pytest.mark.slow
 def test_a_scalar_plant_has_its_closed_form(sampled, capsys):
     flags, out = sampled
     keys = jax.vmap(lambda i: jax.random.fold_in(jax.random.key(3), i))(np.arange(600))
@@ -134,7 +133,6 @@ def test_a_scalar_plant_has_its_closed_form(sampled, capsys):
     assert json.loads(capsys.readouterr().out) == task
 
 
-@pytest.mark.slow
 def test_past_all_pairs_neighbours_and_search_find_the_constants(sampled):
     def lqr(q):
         X = scipy.linalg.solve_discrete_are(A, B, q, R).item()
@@ -213,7 +211,6 @@ def test_other_solvers_accept_a_finished_sweep_and_ask_before_mixing(
     assert files(out / "results.parquet") == files(whole / "results.parquet")
 
 
-@pytest.mark.slow
 def test_two_processes_from_slurm_join_and_one_reports(sampled, tmp_path):
     flags, whole = sampled
     out = shutil.copytree(whole, tmp_path / "out")
