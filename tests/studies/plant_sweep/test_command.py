@@ -118,7 +118,6 @@ def sampled(tmp_path_factory):
     return flags, folder / "out"
 
 
-@pytest.mark.slow
 def test_a_scalar_plant_has_its_closed_form(sampled, capsys):
     flags, out = sampled
     keys = jax.vmap(lambda i: jax.random.fold_in(jax.random.key(3), i))(np.arange(600))
@@ -134,7 +133,6 @@ def test_a_scalar_plant_has_its_closed_form(sampled, capsys):
     assert json.loads(capsys.readouterr().out) == task
 
 
-@pytest.mark.slow
 def test_past_all_pairs_neighbours_and_search_find_the_constants(sampled):
     def lqr(q):
         X = scipy.linalg.solve_discrete_are(A, B, q, R).item()
@@ -197,7 +195,22 @@ def test_the_same_command_mends_a_sweep_bit_for_bit(sampled, tmp_path):
     assert parts[0].stat().st_mtime_ns == kept
 
 
-@pytest.mark.slow
+def test_other_solvers_accept_a_finished_sweep_and_ask_before_mixing(
+    sampled, tmp_path, capsys, monkeypatch
+):
+    flags, whole = sampled
+    flags = [*flags, "--no-search", "--out", out := shutil.copytree(whole, tmp_path / "out")]
+    monkeypatch.setattr(sweep._run, "fingerprint", lambda _: "of other solvers")
+    command(*flags)
+    assert files(out / "results.parquet") == files(whole / "results.parquet")
+
+    (out / "results.parquet" / "part-00002.parquet").unlink()
+    capsys.readouterr()
+    assert "--no-check-function" in refused(capsys, *flags)
+    command(*flags, "--no-check-function")
+    assert files(out / "results.parquet") == files(whole / "results.parquet")
+
+
 def test_two_processes_from_slurm_join_and_one_reports(sampled, tmp_path):
     flags, whole = sampled
     out = shutil.copytree(whole, tmp_path / "out")
