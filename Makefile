@@ -9,7 +9,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt $(wildcard core/native/*)
+$(INSTALLED): pyproject.toml constraints.txt $(wildcard core/native/* core/native/*/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(INSTALL) --quiet --constraint constraints.txt --editable ".[quadcopter,lm,dev]"
 	touch $@

@@ -15,22 +15,30 @@ execute_process(
           "import importlib.util as u; print(u.find_spec('jaxlib').submodule_search_locations[0])"
   OUTPUT_VARIABLE JAXLIB_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
 
-add_library(safegap_native MODULE handler.cc)
+include_directories(.)
+add_library(safegap_native MODULE handler.cc cpu/pool.cc)
 target_include_directories(safegap_native SYSTEM PRIVATE "${JAXLIB_DIR}/include")
 set_target_properties(safegap_native PROPERTIES PREFIX "" OUTPUT_NAME "kernel" SUFFIX ".bin")
 
-# kernels.cc is compiled once for each instruction set, and handler.cc chooses at run time.
-function(add_instruction_set name vector_bytes)
-  add_library(${name} OBJECT kernels.cc)
-  target_compile_definitions(${name} PRIVATE SAFEGAP_ISA=${name} SAFEGAP_BYTES=${vector_bytes})
-  target_compile_options(${name} PRIVATE -O2 -Wall -Wextra -fno-math-errno -ffp-contract=fast ${ARGN})
+# The solvers are compiled once for each instruction set, and handler.cc chooses at run time. The
+# careful tier gains nothing from wider vectors, so `careful` may name a narrower set's.
+function(add_instruction_set name vector_bytes careful)
+  add_library(${name} OBJECT cpu/game.cc cpu/riccati.cc cpu/norm.cc cpu/derivatives.cc)
+  if(name STREQUAL careful)
+    target_sources(${name} PRIVATE cpu/careful.cc)
+  endif()
+  target_compile_definitions(${name} PRIVATE SAFEGAP_ISA=${name} SAFEGAP_BYTES=${vector_bytes}
+                                             SAFEGAP_CAREFUL=${careful})
+  # Double-double sums, and results that do not depend on the width, need products left unfused.
+  target_compile_options(${name} PRIVATE -O2 -Wall -Wextra -Wno-missing-field-initializers
+                         -fno-math-errno -ffp-contract=off ${ARGN})
   target_sources(safegap_native PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-add_instruction_set(baseline 16)
+add_instruction_set(baseline 16 baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_instruction_set(avx2 32 -mavx2 -mfma)
-  add_instruction_set(avx512 64 -mavx512f -mavx512dq -mfma)
+  add_instruction_set(avx2 32 avx2 -mavx2 -mfma)
+  add_instruction_set(avx512 64 avx2 -mavx512f -mavx512dq -mavx512vl -mfma)
   target_compile_definitions(safegap_native PRIVATE SAFEGAP_X86)
 endif()
 

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
+#include <new>
 #include <string_view>
-#include <vector>
 
 #include "job.h"
 #include "xla/ffi/api/ffi.h"
@@ -18,13 +17,29 @@
 namespace ffi = xla::ffi;
 
 namespace safegap {
+
+// Tasks differ in cost, so each worker takes a few at a time until none is left.
+struct Supply {
+  long long count = 0, grain = 1;
+  std::atomic<long long> next{0};
+};
+
+bool take(Supply& supply, long long& begin, long long& end) {
+  begin = supply.next.fetch_add(supply.grain);
+  end = std::min(begin + supply.grain, supply.count);
+  return begin < end;
+}
+
 namespace {
 
 struct InstructionSet {
   const char* name;
-  size_t vector_bytes;
-  Runner* run;
+  Runner* runners[7];  // by `Kernel`
 };
+
+#define SAFEGAP_INSTRUCTION_SET(isa)                                                     \
+  InstructionSet{#isa, {isa::run_riccati, isa::run_lyapunov, isa::run_stein, isa::run_solve, \
+                        isa::run_pull_back, isa::run_game, isa::run_norm}}
 
 // The widest that the processor has, unless SAFEGAP_ISA names a narrower one.
 InstructionSet choose_instruction_set() {
@@ -32,12 +47,13 @@ InstructionSet choose_instruction_set() {
   const char* setting = std::getenv("SAFEGAP_ISA");
   const std::string_view cap = setting ? setting : "";
   if (cap != "baseline" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (cap != "avx2" && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
-      return {"avx512", 64, avx512::run};
-    return {"avx2", 32, avx2::run};
+    if (cap != "avx2" && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+      return SAFEGAP_INSTRUCTION_SET(avx512);
+    return SAFEGAP_INSTRUCTION_SET(avx2);
   }
 #endif
-  return {"baseline", 16, baseline::run};
+  return SAFEGAP_INSTRUCTION_SET(baseline);
 }
 
 const InstructionSet& instruction_set() {
@@ -57,79 +73,70 @@ struct FlushSubnormals {
 
 struct Work {
   Job job{};
-  std::vector<int64_t> chosen;
-  int64_t count = 0, grain = 0;
-  std::atomic<int64_t> next{0};
+  Supply supply;
 
-  // Tasks differ in cost, so each worker takes a few at a time until none is left.
   ffi::Error drain() {
-    const size_t side = job.largest + 2;
-    // No more than this width needs, so that a sanitizer's check holds for the other widths too.
-    const size_t bytes = kScratchMatrices * side * side * instruction_set().vector_bytes;
-    std::unique_ptr<void, decltype(&std::free)> scratch(std::aligned_alloc(kCacheLine, bytes),
-                                                        &std::free);
-    if (!scratch) return ffi::Error(ffi::ErrorCode::kResourceExhausted, "safegap: out of memory");
     [[maybe_unused]] FlushSubnormals flush;
-    for (int64_t begin; (begin = next.fetch_add(grain)) < count;)
-      instruction_set().run(job, begin, std::min(begin + grain, count), scratch.get());
-    return ffi::Error::Success();
+    ffi::Error outcome = ffi::Error::Success();
+    try {
+      instruction_set().runners[static_cast<int>(job.kernel)](job, supply);
+    } catch (const std::bad_alloc&) {
+      outcome = ffi::Error(ffi::ErrorCode::kResourceExhausted, "safegap: out of memory");
+    }
+    empty_pool();
+    return outcome;
   }
 };
 
-bool describe(const ffi::AnyBuffer& buffer, ffi::DataType type, int64_t tasks, Stack& stack) {
+// A buffer is a number or a matrix for each task, or one matrix for all.
+bool describe(const ffi::AnyBuffer& buffer, ffi::DataType floats, int64_t tasks, Stack& stack) {
   const auto shape = buffer.dimensions();
-  if (buffer.element_type() != type || shape.size() != 3 || (shape[0] != 1 && shape[0] != tasks))
-    return false;
-  stack = {buffer.untyped_data(), shape[0] == 1 ? 0 : shape[1] * shape[2],
-           static_cast<int>(shape[1]), static_cast<int>(shape[2])};
+  const ffi::DataType type = buffer.element_type();
+  if (type != floats && type != ffi::PRED && type != ffi::S32) return false;
+  if ((shape.size() != 1 && shape.size() != 3) || (shape[0] != 1 && shape[0] != tasks)) return false;
+  const int rows = shape.size() == 3 ? shape[1] : 1, cols = shape.size() == 3 ? shape[2] : 1;
+  stack = {buffer.untyped_data(), shape[0] == 1 ? 0 : rows * cols, rows, cols};
   return true;
 }
 
-// `active` has one flag per task, or none for all. The last result of a task that is left out is
-// zero, and its other results keep what their buffers held.
-ffi::Error prepare(Work& work, ffi::BufferR1<ffi::PRED> active, ffi::RemainingArgs args,
-                   ffi::RemainingRets rets) {
+// Enough tasks to be worth waking a thread for, in whole vectors of any width where tasks use lanes.
+long long grain(const Job& job) {
+  constexpr long long kWidest = 16, kWorthWaking = 1024;
+  const long long n = job.in[0].rows;
+  if (n > kLargestInLanes) return 1;
+  const bool searches = job.kernel == Kernel::kGame || job.kernel == Kernel::kNorm;
+  return kWidest * std::clamp<long long>(kWorthWaking / (n * n * n * (searches ? 8 : 1)), 1, 16);
+}
+
+ffi::Error prepare(Work& work, int32_t kernel, ffi::RemainingArgs args, ffi::RemainingRets rets) {
   const auto invalid = [] { return ffi::Error::InvalidArgument("safegap: malformed operands"); };
-  if (rets.empty() || args.size() > kMaxStacks || rets.size() > kMaxStacks) return invalid();
-  const ffi::AnyBuffer last = *rets.get<ffi::AnyBuffer>(rets.size() - 1).value();
-  const ffi::DataType type = last.element_type();
-  if ((type != ffi::F64 && type != ffi::F32) || last.dimensions().size() != 3) return invalid();
-  const int64_t tasks = last.dimensions()[0];
+  if (args.empty() || rets.empty() || args.size() > kMostStacks || rets.size() > kMostStacks) return invalid();
+  if (kernel < 0 || kernel > static_cast<int>(Kernel::kNorm)) return invalid();
+  const ffi::AnyBuffer first = *rets.get<ffi::AnyBuffer>(0).value();
+  const ffi::DataType type = first.element_type();
+  if ((type != ffi::F64 && type != ffi::F32) || first.dimensions().size() == 0) return invalid();
+  const int64_t tasks = first.dimensions()[0];
 
   Job& job = work.job;
-  job.is_double = type == ffi::F64;
+  job.kernel = static_cast<Kernel>(kernel);
+  job.single = type == ffi::F32;
   job.inputs = static_cast<int>(args.size());
-  for (size_t i = 0; i < args.size(); ++i) {
-    if (!describe(args.get<ffi::AnyBuffer>(i).value(), type, tasks, job.in[i])) return invalid();
-    job.largest = std::max({job.largest, job.in[i].rows, job.in[i].cols});
-  }
+  for (size_t i = 0; i < args.size(); ++i)
+    if (!describe(args.get<ffi::AnyBuffer>(i).value(), type, tasks, job.in[i]) || job.in[i].rows * job.in[i].cols == 0)
+      return invalid();
   for (size_t i = 0; i < rets.size(); ++i)
     if (!describe(*rets.get<ffi::AnyBuffer>(i).value(), type, tasks, job.out[i])) return invalid();
-  const int64_t side = job.largest;
-  if (job.kernel == Kernel::kCertify) job.largest *= 2;  // it joins B and D
-
-  work.count = tasks;
-  if (active.element_count() != 0) {
-    if (static_cast<int64_t>(active.element_count()) != tasks) return invalid();
-    std::memset(last.untyped_data(), 0, last.size_bytes());
-    for (int64_t task = 0; task < tasks; ++task)
-      if (active.typed_data()[task]) work.chosen.push_back(task);
-    job.chosen = work.chosen.data();
-    work.count = static_cast<int64_t>(work.chosen.size());
-  }
-  // Whole vectors of any width, and enough arithmetic to be worth waking a thread for.
-  work.grain = 16 * std::clamp<int64_t>(1024 / (side * side * side + 1), 1, 16);
+  work.supply.count = tasks;
+  work.supply.grain = grain(job);
   return ffi::Error::Success();
 }
 
-ffi::Future dispatch(ffi::ThreadPool pool, int32_t kernel, int32_t option,
-                     ffi::BufferR1<ffi::PRED> active, ffi::RemainingArgs args,
-                     ffi::RemainingRets rets) {
+ffi::Future dispatch(ffi::ThreadPool pool, int32_t kernel, bool discrete, bool full, bool least,
+                     ffi::RemainingArgs args, ffi::RemainingRets rets) {
   auto work = std::make_shared<Work>();
-  work->job.kernel = static_cast<Kernel>(kernel);
-  work->job.option = option;
-  const ffi::Error error = prepare(*work, active, args, rets);
-  const int64_t pieces = error.success() ? (work->count + work->grain - 1) / work->grain : 0;
+  work->job.discrete = discrete, work->job.full = full, work->job.least = least;
+  const ffi::Error error = prepare(*work, kernel, args, rets);
+  const int64_t pieces = (work->supply.count + work->supply.grain - 1) / work->supply.grain;
   const int64_t workers = std::max<int64_t>(1, std::min(pool.num_threads(), pieces));
 
   ffi::CountDownPromise done(workers);
@@ -149,8 +156,9 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(safegap_kernel, safegap::dispatch,
                               ffi::Ffi::Bind()
                                   .Ctx<ffi::ThreadPool>()
                                   .Attr<int32_t>("kernel")
-                                  .Attr<int32_t>("option")
-                                  .Arg<ffi::BufferR1<ffi::PRED>>()
+                                  .Attr<bool>("discrete")
+                                  .Attr<bool>("full")
+                                  .Attr<bool>("least")
                                   .RemainingArgs()
                                   .RemainingRets());
 

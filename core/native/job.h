@@ -1,41 +1,51 @@
-// What the XLA handler hands to the kernels. Plain data: this header is compiled for every
+// What the XLA handler hands to the solvers. Plain data: this header is compiled for every
 // instruction set, and the linker would keep an arbitrary copy of any inline function in it.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 namespace safegap {
 
-// In the order of _KERNELS in native.py. portable.py documents what each one computes.
-enum class Kernel { kDare, kProbe, kCertify, kRiccati, kStein, kAmplification, kSolve, kPullBack };
+// In the order of `_Kernel` in native.py. portable.py says what each one computes.
+enum class Kernel { kRiccati, kLyapunov, kStein, kSolve, kPullBack, kGame, kNorm };
 
 // A stack of row-major matrices. One that all tasks share has stride 0.
 struct Stack {
   void* data;
-  int64_t stride;
+  long long stride;
   int rows, cols;
 };
 
-constexpr int kMaxStacks = 8;
+constexpr int kMostStacks = 13;
+// Beyond this many states a vector of tasks overflows the cache, and one task fills the vectors.
+constexpr int kLargestInLanes = 24;
 
 struct Job {
   Kernel kernel;
-  bool is_double;
-  int option;
+  bool single;       // the floats are float32
+  bool discrete;
+  bool full, least;  // of a game
   int inputs;
-  int largest;  // no matrix, given or built, has more rows or columns
-  Stack in[kMaxStacks], out[kMaxStacks];
-  const int64_t* chosen;  // the tasks to work on, or null for all
+  Stack in[kMostStacks], out[kMostStacks];  // a result that is not wanted has no rows
 };
 
-// A worker's scratch memory holds this many of the largest matrices, at one vector per entry.
-constexpr int kScratchMatrices = 32;
-constexpr int kCacheLine = 64;
+// The tasks of a job, which its workers share out among themselves.
+struct Supply;
+// Take some more tasks, or return false when there are none.
+bool take(Supply& supply, long long& begin, long long& end);
 
-using Runner = void(const Job& job, int64_t begin, int64_t end, void* scratch);
-namespace baseline { Runner run; }
-namespace avx2 { Runner run; }
-namespace avx512 { Runner run; }
+// Give back the calling thread's memory for matrices.
+void empty_pool();
+
+using Runner = void(const Job& job, Supply& supply);
+using CarefulRunner = void(const Job& job, long long task);
+
+#define SAFEGAP_DECLARE(isa)                                                              \
+  namespace isa {                                                                         \
+  Runner run_riccati, run_lyapunov, run_stein, run_solve, run_pull_back, run_game, run_norm; \
+  CarefulRunner careful_riccati, careful_lyapunov, careful_game, careful_norm;            \
+  }
+SAFEGAP_DECLARE(baseline)
+SAFEGAP_DECLARE(avx2)
+SAFEGAP_DECLARE(avx512)
+#undef SAFEGAP_DECLARE
 
 }  // namespace safegap

@@ -1,0 +1,140 @@
+// `hinf`, in stages: set up, try a given level, search, and conclude. Each stage works on lanes in
+// step, so that the CPU can regroup the tasks between them.
+#pragma once
+
+#include "control/design.h"
+#include "control/search.h"
+#include "linalg/dominant.h"
+
+namespace safegap::SAFEGAP_ISA {
+
+// In the user's units. `portable.py` says what each is.
+template <class T, int N, int M, int P> struct GameAnswer {
+  using V = Narrow<T>;
+  V gamma = kNaN, gamma_lower = kNaN, least = kNaN, status = kOpen;
+  Flags<T> differentiable = Flags<T>::all(false), on_circle = Flags<T>::all(false);
+  Matrix<T, N> X, Y, least_Y;
+  Matrix<T, M, N> K;
+  Matrix<T, M, P> Kw;
+  Vector<V, N> sigma;
+};
+
+// The μ of a γ in the user's units.
+template <class T, int N, int M, int P> T strength(const Game<T, N, M, P>& game, Narrow<T> gamma) {
+  const T root = T(game.unit) / T(gamma);
+  return root * root;
+}
+
+// Design at μ from the solution X there, and return where the design is proven.
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE Flags<T> deliver(const Game<T, N, M, P>& game, T mu, const Matrix<T, N>& X, const Settled<T, N>& settled,
+                                 const Limits& limits, GameAnswer<T, N, M, P>& answer) {
+  const Design<T, N, M, P> made = design(game, mu, X, settled, limits);
+  answer.X = game.units.dual(made.X), answer.Y = game.units.dual(X);
+  answer.K = scaled_columns(made.K, game.units.inverse), answer.Kw = T(game.unit) * made.Kw;
+  return made.achieves & finite(answer.X);
+}
+
+// Whether the derivative rule, which works in the stored precision, can be trusted on this loop.
+// Arithmetic in that precision has shown as much by passing the certificate.
+template <class T, int N>
+Flags<T> well_conditioned(bool discrete, const Settled<T, N>& settled, Flags<T> active, const Limits& limits) {
+  if (T::kEps >= limits.eps) return active;
+  return amplification(discrete, settled.at.Phi, active) * limits.eps <= limits.derivative;
+}
+
+// At the γ that was asked for. A lane that fails stays open.
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE GameAnswer<T, N, M, P> at_level(const Game<T, N, M, P>& game, Narrow<T> gamma, const Matrix<T, N>* base,
+                                                const Limits& limits) {
+  using V = Narrow<T>;
+  GameAnswer<T, N, M, P> answer;
+  answer.status = game.status, answer.gamma = gamma, answer.gamma_lower = 0.0;
+  const T mu = strength(game, gamma);
+  const auto [X, solved] = solve_level(game, mu, nullptr, base, (game.status == V(kOpen)) & (gamma > 0.0));
+  if (!any(solved)) return answer;
+  const Settled<T, N> settled(game, mu, nullptr, X, solved, limits);
+  const Flags<T> ok = deliver(game, mu, X, settled, limits, answer);
+  rule(answer.status, ok, kOk);
+  answer.differentiable = ok & well_conditioned(game.discrete(), settled, ok, limits);
+  if (game.discrete()) {  // X only grows as γ falls, so the margin at any feasible level bounds the least
+    const Matrix<T, P> reach = congruent(X - settled.error.Y, game.D);
+    const Vector<T, P> v = leading_column(reach);
+    answer.gamma_lower = game.unit * sqrt(max(V(0.0), narrow(inner(v, reach * v))));
+  }
+  return answer;
+}
+
+// After a search: for the least γ, or else to learn why a given γ failed.
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, bool least, const Limits& limits) {
+  using V = Narrow<T>;
+  constexpr bool kLastTier = T::kEps < 1e-20;
+  constexpr double kPoleWithin = 10;    // offsets: a margin's witness this near means that X has a pole
+  constexpr double kIsolated = 2;       // squarings that a simple eigenvalue of the margin takes
+  constexpr double kQuickGap = 1e-8;    // a wider gap between the bounds is worth a more precise tier
+  const Game<T, N, M, P>& game = s.game;
+  const Bracket<V>& b = s.bracket;
+  const bool discrete = game.discrete();
+
+  GameAnswer<T, N, M, P> answer;
+  answer.status = game.status, answer.gamma_lower = game.unit * sqrt(b.proven);
+  answer.least = game.unit * sqrt(b.feasible);
+  answer.gamma = least ? answer.least * (1.0 + s.request) : s.request;
+  const Flags<T> searched = b.rounds > 0.0;
+  rule(answer.status, searched & (answer.gamma < answer.gamma_lower), kInfeasible);
+  const double widest = kLastTier || s.X.rows() > 24 ? limits.level : 2 * limits.offset + kQuickGap;
+  Flags<T> open = (answer.status == V(kOpen)) & (b.feasible <= b.proven * (1 + widest));
+  if (!least) open &= answer.gamma <= answer.least;
+  if (!any(open)) return answer;
+
+  const T limit = T(1.0) / T(b.feasible);
+  const Settled<T, N> edge(game, limit, s.bounded(), s.X, open, limits);
+  const Flags<T> unbounded = Flags<T>::all(!discrete) & (s.margin >= b.feasible * (1 - kPoleWithin * limits.offset));
+  answer.on_circle = (s.peak.value > s.margin) & !unbounded;
+  answer.least_Y = game.units.dual(s.X);
+  answer.sigma = entrywise(game.units.d, [&](int i) { return s.sigma * game.units.d[i] * game.units.d[i]; });
+
+  Flags<T> simple = (s.squarings <= kIsolated) & (s.peak.value < b.feasible * (1 - 100 * limits.offset));
+  if (const Flags<T> circle = open & answer.on_circle; any(circle)) {
+    const Matrix<T, P, N> worst = t_times(game.D, edge.at.costate);
+    const Matrix<T, N> reachable = gramian(discrete, edge.at.Phi, -limit * edge.at.G, circle, 1e-2).X;
+    const Matrix<T, N> energy = stein(discrete, edge.at.Phi, sym_t_times(worst, worst), circle, 1e-2).X;
+    const Matrix<T, N> further = T(1 + 100 * limits.offset) * s.X;
+    const Flags<T> alone = s.peak.alone(narrow(inner(reachable, energy)), b.feasible / s.peak.value - 1.0);
+    simple = select(circle, alone & game.within_margin(limit, s.bounded(), further), simple);
+  }
+
+  const Flags<T> eased = open & Flags<T>::all(least) & (answer.gamma > answer.least);
+  rule(answer.status, open & unbounded & !eased & edge.achievable, kNeedsSlack);
+  const Flags<T> exact = open & !unbounded & !eased;
+  Flags<T> ok = Flags<T>::all(false);
+  if (discrete && !any(eased)) {
+    ok = exact & deliver(game, limit, s.X, edge, limits, answer);
+  } else if (any(exact | eased)) {
+    const T mu = select(eased, strength(game, answer.gamma), limit);
+    Matrix<T, N> X = discrete ? s.X : symmetric(solve(shifted(-T(s.sigma) * s.X, 1.0), s.X));
+    Flags<T> solved = exact;
+    if (any(eased)) {
+      const Sum<T, N> found = solve_level(game, mu, nullptr, kLastTier ? &s.X_lqr : nullptr, eased & edge.achievable);
+      X = select(eased, found.X, X), solved |= found.converged;
+    }
+    const Settled<T, N> settled(game, mu, nullptr, X, solved, limits);
+    ok = solved & deliver(game, mu, X, settled, limits, answer);
+    simple &= (!eased) | well_conditioned(discrete, settled, eased, limits);
+  }
+  rule(answer.status, ok, kOk);
+  answer.differentiable = Flags<T>::all(least) & simple & (ok | (answer.status == V(kNeedsSlack)));
+  return answer;
+}
+
+// Set up the search in the lanes given. Those whose LQR problem is hard stay open, and inactive.
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE void begin(Search<T, N, M, P>& s, bool least, Flags<T> lanes) {
+  const Sum<T, N> lqr = doubling(s.game.discrete(), s.game.lqr, lanes & (s.game.status == Narrow<T>(kOpen)));
+  s.X_lqr = lqr.X;
+  s.start(lqr.converged);
+  if (!least) s.goal = select(s.request > 0.0, narrow(T(1.0) / strength(s.game, s.request)), Narrow<T>(0.0));
+}
+
+}  // namespace safegap::SAFEGAP_ISA

@@ -1,0 +1,110 @@
+// The DARE and the CARE: balance, double, and bound the errors of X and K.
+#pragma once
+
+#include "control/problem.h"
+
+namespace safegap::SAFEGAP_ISA {
+
+template <class T, int N, int M> struct RiccatiAnswer {
+  Matrix<T, N> X, Phi, F;
+  Matrix<T, M, N> K;
+  Narrow<T> residual, status;
+  Flags<T> differentiable;
+};
+
+// The bounds are on sums of magnitudes and the promise is on any usual norm, so they keep this share.
+constexpr double kShareOfPromise = 0.5;
+
+// Whether an error of X within ±Y keeps X and K to the promise, in the user's units.
+template <class T, int N, int M>
+SAFEGAP_OUTLINE Flags<T> accurate(const Problem<T, N, M>& p, const Units<T, N>& units, const Matrix<T, N>& X,
+                                  const Expansion<T, N, M>& at, const Matrix<T, N>& Y, const Limits& limits) {
+  using V = Narrow<T>;
+  const int n = X.rows(), m = at.K.rows();
+  const Vector<V, N>& w = units.inverse;
+  const double tolerance = kShareOfPromise * limits.solution;
+
+  // An X near zero is measured against the rounding of the costs that cancel in it.
+  const V rate = size(at.Phi);
+  const V floor = limits.eps / (p.discrete ? rate * (2.0 + rate) : 2.0 * rate);
+  V error = 0.0, value = 0.0;
+  for (int i = 0; i < n; ++i) {
+    const V weight = w[i] * w[i];
+    error = fma(magnitude(Y(i, i)), weight, error);
+    value = fma(fma(magnitude(p.Q(i, i)), floor, magnitude(X(i, i))), weight, value);
+  }
+  Flags<T> holds = error <= tolerance * value;
+  if (any(!holds)) holds |= error * n <= tolerance * inner(w, spread(X, w));  // an indefinite X
+
+  // K moves by L Y F, whose entries are at most the roots of (L Y Lᵀ)ᵢᵢ (FᵀY F)ⱼⱼ, and FᵀY F ⪯ Y.
+  const auto roots = entrywise(w, [&](int i) { return sqrt(magnitude(Y(i, i))); });
+  const auto through = p.discrete ? spread_back(at.F, roots) : roots;
+  V columns = 0.0, rows = 0.0;
+  for (int j = 0; j < n; ++j) columns = fma(min(roots[j], through[j]), w[j], columns);
+  const Matrix<T, M, N> LY = at.L * Y;
+  for (int i = 0; i < m; ++i) {
+    T square = 0.0;
+    for (int j = 0; j < n; ++j) square = fma(LY(i, j), at.L(i, j), square);
+    rows = rows + sqrt(magnitude(square));
+  }
+  const Vector<V, M> used = spread(at.K, w);
+  const Vector<V, N> next = p.discrete ? spread(p.A, w) + spread(p.B, used) : w;
+  Vector<V, M> terms = spread_back(p.B, spread_back(X, next)) + spread_back(p.R, used);
+  if (p.cross) terms = terms + spread_back(p.S, w);
+  const V rounded = size(spread(at.W_inverse, terms));
+  const V gain_error = fma(rounded, rounding<T>(n), rows * columns);
+  return holds & (gain_error <= tolerance * fma(rounded, limits.eps, size(used))) & finite(value);
+}
+
+// Φ with K as it will be stored. It must be stable, and its conditioning decides the derivative.
+template <class T, int N, int M>
+SAFEGAP_OUTLINE Matrix<T, N> stored_loop(const Problem<T, N, M>& p, const Matrix<T, M, N>& K, const Limits& limits) {
+  return p.E() - p.B * entrywise(K, [&](int k) { return T(stored(narrow(K[k]), limits.single)); });
+}
+
+template <class T, int N, int M>
+SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati_answer(const Problem<T, N, M>& p, const Units<T, N>& units,
+                                                      const Matrix<T, N>& X, const Expansion<T, N, M>& at) {
+  const Narrow<T> terms = size(p.Q) + size(at.cost) + (p.discrete ? 2.0 * size(X) : size(at.cost));
+  return {units.dual(X), scaled(units.d, at.Phi, units.inverse), scaled(units.d, at.F, units.inverse),
+          scaled_columns(at.K, units.inverse), size(at.residual) / (terms + T::kTiny), kOpen, Flags<T>::all(true)};
+}
+
+// One pass of doubling. What it cannot certify stays open.
+template <class T, int N, int M>
+SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati(Problem<T, N, M>& p, const Limits& limits) {
+  // If X ≻ 0 and Q_K ≻ 2Δ/θ, then X is a Lyapunov function for the loop and Y = θX bounds the
+  // error, so no equation need be solved for it. This θ is also below the root of the rounding,
+  // which makes the quadratic term negligible.
+  constexpr double kTheta = T::kEps > 1e-10 ? 1e-4 : 1e-10;
+
+  T status = check_inputs(p, limits, Flags<T>::all(true));
+  Equation<T, N> eq = p.equation();
+  const Units<T, N> units = balance(eq.E, &eq.G, &eq.H);
+  p.rescale(units);
+  const auto [X, solved] =
+      doubling<T, N>(p.discrete, {units.dynamics(eq.E), units.dual(eq.G), units.cost(eq.H)}, status == T(kOpen));
+  const Expansion<T, N, M> at(p, X);
+
+  Flags<T> ok = solved & positive(X) & positive(shifted(at.cost, -2 / kTheta, at.Delta));
+  if (any(ok)) ok &= accurate(p, units, X, at, kTheta * X, limits);
+  if (any(solved & !ok)) {
+    const Matrix<T, N> G = at.G(p);
+    const auto [Y, holds] = error_bound(p.discrete, at.Phi, &G, at.Delta, solved & !ok);
+    ok |= holds & accurate(p, units, X, at, Y, limits);
+  }
+  // Derivatives are proportional to F, which cancels when a pole is large.
+  if (p.discrete) ok &= size(p.A) * T::kEps <= size(at.F) * (limits.derivative / 16);
+
+  RiccatiAnswer<T, N, M> answer = riccati_answer(p, units, X, at);
+  if (T::kEps < limits.eps) {
+    const T growth = amplification(p.discrete, stored_loop(p, at.K, limits), ok);
+    answer.differentiable = growth * limits.eps <= limits.derivative;
+    ok &= answer.differentiable;
+  }
+  rule(status, ok, kOk);
+  answer.status = status;
+  return answer;
+}
+
+}  // namespace safegap::SAFEGAP_ISA

@@ -1,0 +1,36 @@
+// The last tier of every solver: one task at a time, in double-double arithmetic.
+
+#include "control/bartels_stewart.h"
+#include "control/careful_hinf.h"
+#include "cpu/operands.h"
+
+namespace safegap::SAFEGAP_ISA {
+
+void careful_riccati(const Job& job, long long task) {
+  const Lanes<1> lane{{task}, {true}};
+  WideProblem problem = load_riccati<Wide, kAny, kAny>(job, lane);
+  check_inputs(problem, limits_of(job), Flags<Wide>::all(true));
+  store_riccati(job, lane, Refinement(problem, limits_of(job)).solve());
+}
+
+void careful_lyapunov(const Job& job, long long task) {
+  const Lanes<1> lane{{task}, {true}};
+  const auto F = load<Wide, kAny, kAny>(job, 0, lane), C = load<Wide, kAny, kAny>(job, 1, lane);
+  store_lyapunov(job, lane, bartels_stewart(job.discrete, F, C, limits_of(job)));
+}
+
+void careful_game(const Job& job, long long task) {
+  const Lanes<1> lane{{task}, {true}};
+  store_game(job, lane, careful_hinf(load_plant<Wide, kAny, kAny>(job, lane), load<Wide, kAny, kAny>(job, 2, lane),
+                                     job.full, job.least, load<Real, 1, 1>(job, 5, lane)[0], limits_of(job)));
+}
+
+void careful_norm(const Job& job, long long task) {
+  const Lanes<1> lane{{task}, {true}};
+  NormSearch<Wide, kAny, kAny> search = load_norm<Wide, kAny, kAny>(job, lane);
+  while (any(search.active)) search.step(limits_of(job));
+  rule(search.status, Flags<Wide>::all(true), kInaccurate);
+  store_norm(job, lane, search);
+}
+
+}  // namespace safegap::SAFEGAP_ISA

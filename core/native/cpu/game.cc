@@ -1,0 +1,78 @@
+// `hinf` on the CPU, in float64 whatever is stored.
+//
+// Tasks pass through three stations. The first tries levels. Once a task needs a climb in
+// frequency it moves to the second, since its solves will be near the circle and take three times
+// as long. The third concludes.
+
+#include "cpu/operands.h"
+#include "cpu/station.h"
+#include "cpu/tiers.h"
+
+namespace safegap::SAFEGAP_ISA {
+
+template <class T, int N> Search<T, N, N, N> load_search(const Job& job, const Lanes<T::kLanes>& lanes) {
+  const T level = load<T, 1, 1>(job, 5, lanes)[0];
+  const Problem<T, N, N> plant = load_plant<T, N, N>(job, lanes);
+  return {Game<T, N, N, N>(plant, load<T, N, N>(job, 2, lanes), job.full, level, limits_of(job)), level};
+}
+
+template <class T, int N> void conclude_lanes(const Job& job, const Lanes<T::kLanes>& lanes, const Search<T, N, N, N>& s) {
+  const auto answer = conclude(s, job.least, limits_of(job));
+  store_game(job, lanes, answer);
+  for_open(lanes, answer.status, [&](long long task) { SAFEGAP_CAREFUL::careful_game(job, task); });
+}
+
+template <int N> void run_game_at(const Job& job, Supply& supply) {
+  using V = Full<double>;
+  using State = Search<V, N, N, N>;
+  const Limits& limits = limits_of(job);
+
+  auto closing = station<State, V>([&](auto& here) {
+    here.state.game.status = select(here.busy(), here.state.game.status, V(kInaccurate));
+    conclude_lanes(job, here.leave(here.busy()), here.state);
+  });
+  auto climbing = station<State, V>([&](auto& here) {
+    here.state.active &= here.busy(), here.state.wants_peak &= here.busy();
+    here.state.step(limits);
+    closing.admit(here.state, here.leave(!here.state.active));
+  });
+  auto trying = station<State, V>([&](auto& here) {
+    here.state.active &= here.busy();
+    here.state.try_level(limits);
+    closing.admit(here.state, here.leave(!here.state.active));
+    climbing.admit(here.state, here.leave(here.state.wants_peak));
+  });
+
+  auto searches = tier<double, N>(job, [&](auto type, const auto& lanes) {
+    using T = decltype(type);
+    Search<T, N, N, N> s = load_search<T, N>(job, lanes);
+    begin(s, job.least, Flags<T>::all(true));
+    if constexpr (T::kLanes == 1) {
+      while (any(s.active)) s.step(limits);
+      conclude_lanes(job, lanes, s);
+    } else {
+      closing.admit(s, only(lanes, !s.active));
+      trying.admit(s, only(lanes, s.active));
+    }
+  });
+  if (job.least) {
+    searches.drain(supply);
+  } else {
+    tier<double, N>(job, [&](auto type, const auto& lanes) {
+      const auto s = load_search<decltype(type), N>(job, lanes);
+      const auto answer = at_level<decltype(type), N>(s.game, s.request, nullptr, limits);
+      store_game(job, lanes, answer);
+      for_open(lanes, answer.status, [&](long long task) { searches.push(task); });
+    }).drain(supply);
+    searches.flush();
+  }
+  trying.finish(), climbing.finish(), closing.finish();
+}
+
+void run_game(const Job& job, Supply& supply) {
+  const int inputs = job.in[1].cols, disturbances = job.in[2].cols;
+  with_size(job.in[0].rows, inputs > disturbances ? inputs : disturbances,
+            [&](auto size) { run_game_at<size.value>(job, supply); });
+}
+
+}  // namespace safegap::SAFEGAP_ISA

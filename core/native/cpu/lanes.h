@@ -1,0 +1,107 @@
+// Moving tasks between XLA's buffers and the lanes of a vector.
+#pragma once
+
+#include "control/limits.h"
+#include "job.h"
+#include "linalg/matrix.h"
+
+namespace safegap::SAFEGAP_ISA {
+
+// The task in each lane. Idle lanes repeat a busy one, so that they take no branch of their own.
+template <int W> struct Lanes {
+  long long task[W];
+  bool busy[W];
+};
+
+inline const Limits& limits_of(const Job& job) { return job.single ? kSingle : kDouble; }
+
+template <class T, int R, int C, class S>
+SAFEGAP_INLINE void gather(const S* data, const Stack& stack, const Lanes<T::kLanes>& lanes, Matrix<T, R, C>& a) {
+  const int rows = stack.rows, cols = stack.cols;
+  const S* from[T::kLanes];
+  for (int lane = 0; lane < T::kLanes; ++lane) from[lane] = data + lanes.task[lane] * stack.stride;
+  for (int i = 0; i < rows; ++i)
+    for (int j = 0; j < cols; ++j) {
+      const int k = i * cols + j;
+      if constexpr (T::kLanes > 1) {
+        if (stack.stride) {
+          typename T::Raw raw;
+          SAFEGAP_UNROLL for (int lane = 0; lane < T::kLanes; ++lane) raw[lane] = from[lane][k];
+          a(i, j) = T::of(raw);
+          continue;
+        }
+      }
+      a(i, j) = static_cast<double>(from[0][k]);
+    }
+}
+
+// An operand. A matrix of fixed size that is larger is padded with zeros.
+template <class T, int R, int C>
+SAFEGAP_OUTLINE Matrix<T, R, C> load(const Job& job, int index, const Lanes<T::kLanes>& lanes) {
+  const Stack& stack = job.in[index];
+  Matrix<T, R, C> a(stack.rows, stack.cols);
+  if (a.count() != stack.rows * stack.cols)
+    for (int k = 0; k < a.count(); ++k) a[k] = 0.0;
+  if (job.single) gather(static_cast<const float*>(stack.data), stack, lanes, a);
+  else gather(static_cast<const double*>(stack.data), stack, lanes, a);
+  return a;
+}
+
+// The weight of the inputs. Those added as padding move nothing, and get the first one's weight.
+template <class T, int M> Matrix<T, M> load_weight(const Job& job, int index, const Lanes<T::kLanes>& lanes) {
+  Matrix<T, M> R = load<T, M, M>(job, index, lanes);
+  for (int i = job.in[index].rows; i < R.rows(); ++i) R(i, i) = magnitude(R(0, 0));
+  return R;
+}
+
+template <class S, class T, int R, int C>
+SAFEGAP_INLINE void scatter(const Stack& stack, const Lanes<T::kLanes>& lanes, const Matrix<T, R, C>& a, Flags<T> kept,
+                            S otherwise) {
+  const int rows = stack.rows, cols = stack.cols;
+  for (int lane = 0; lane < T::kLanes; ++lane) {
+    if (!lanes.busy[lane]) continue;
+    S* __restrict to = static_cast<S*>(stack.data) + lanes.task[lane] * stack.stride;
+    if (!kept[lane]) {
+      for (int k = 0; k < rows * cols; ++k) to[k] = otherwise;
+    } else if (cols == a.cols() || rows == 1) {
+      for (int k = 0; k < rows * cols; ++k) to[k] = static_cast<S>(a[k][lane]);
+    } else {
+      for (int i = 0; i < rows; ++i)
+        for (int j = 0; j < cols; ++j) to[i * cols + j] = static_cast<S>(a(i, j)[lane]);
+    }
+  }
+}
+
+// A result, without its padding. Lanes that are not `kept` get `otherwise`, and `a` is not read.
+template <class T, int R, int C>
+SAFEGAP_OUTLINE void store(const Job& job, int index, const Lanes<T::kLanes>& lanes, const Matrix<T, R, C>& a,
+                           Flags<T> kept, double otherwise = kNaN) {
+  if (job.single) scatter<float>(job.out[index], lanes, a, kept, otherwise);
+  else scatter<double>(job.out[index], lanes, a, kept, otherwise);
+}
+
+template <class S, int W, class V> void store_as(const Job& job, int index, const Lanes<W>& lanes, V value) {
+  if (job.out[index].rows == 0) return;
+  for (int lane = 0; lane < W; ++lane)
+    if (lanes.busy[lane]) static_cast<S*>(job.out[index].data)[lanes.task[lane]] = static_cast<S>(value[lane]);
+}
+
+template <class V> SAFEGAP_OUTLINE void store_number(const Job& job, int index, const Lanes<V::kLanes>& lanes, V value) {
+  job.single ? store_as<float>(job, index, lanes, value) : store_as<double>(job, index, lanes, value);
+}
+
+// The three results `status`, `ok` and `differentiable`, from `index` on.
+template <class V>
+SAFEGAP_OUTLINE void store_verdict(const Job& job, int index, const Lanes<V::kLanes>& lanes, V status, Flags<V> smooth) {
+  store_as<int>(job, index, lanes, status);
+  store_as<bool>(job, index + 1, lanes, status == V(kOk));
+  store_as<bool>(job, index + 2, lanes, smooth);
+}
+
+// Where a result is finite once stored. One that overflows float32 is no answer.
+template <class T, int R, int C> Flags<T> storable(const Job& job, const Matrix<T, R, C>& a) {
+  constexpr double kLargestSingle = 3e38;
+  return job.single ? size(a) < kLargestSingle : Flags<T>::all(true);
+}
+
+}  // namespace safegap::SAFEGAP_ISA
