@@ -14,9 +14,13 @@ class Precision(NamedTuple):
     asymmetry: float
     """The relative asymmetry of Q or R that still counts as rounding noise."""
     easy: float
-    """The fast route's answer stands if its estimated relative error is below this."""
-    careful: float
-    """The careful route's answer stands if its last correction is below this."""
+    """A solution whose relative error is bounded by this is not refined."""
+    solution: float
+    """The promise on the relative error of X and K."""
+    level: float
+    """The promise on γ, and on the H∞ norm."""
+    derivative: float
+    """The promise on a derivative."""
     offset: float
     """How far short of its limit, relatively, the search leaves 1/γ²."""
 
@@ -26,8 +30,28 @@ class Precision(NamedTuple):
 
 
 _BY_SIZE = {
-    8: Precision(2.0**-52, 2.0**-1022, 52, asymmetry=2e-7, easy=1e-10, careful=1e-8, offset=1e-10),
-    4: Precision(2.0**-23, 2.0**-126, 22, asymmetry=1e-3, easy=1e-4, careful=1e-4, offset=1e-4),
+    8: Precision(
+        eps=2.0**-52,
+        tiny=2.0**-1022,
+        doublings=52,
+        asymmetry=2e-7,
+        easy=1e-10,
+        solution=1e-8,
+        level=1e-6,
+        derivative=1e-6,
+        offset=1e-10,
+    ),
+    4: Precision(
+        eps=2.0**-23,
+        tiny=2.0**-126,
+        doublings=22,
+        asymmetry=1e-3,
+        easy=2e-4,
+        solution=1e-3,
+        level=1e-3,
+        derivative=1e-2,
+        offset=1e-4,
+    ),
 }
 
 

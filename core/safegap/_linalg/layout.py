@@ -5,18 +5,25 @@ last and spells each product out, so that tiny matrices fill vector lanes and GP
 """
 
 import functools
+import math
 import operator
+from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from safegap._linalg import lapack
+
+T = TypeVar("T")
 
 
 class Layout:
     """Tasks first. Arrays are `[..., rows, columns]`, and a number per task is `[...]`."""
 
     rows, columns = -2, -1
+    spell_out: float = 4
+    """Up to this depth a fused sum of outer products beats a batched matrix product."""
 
     def enter(self, x: Array) -> Array:
         return x
@@ -34,7 +41,7 @@ class Layout:
         return jnp.eye(size, dtype=like.dtype).reshape((1,) * (like.ndim - 2) + (size, size))
 
     def product(self, a: Array, b: Array) -> Array:
-        if a.shape[-1] <= _SPELL_OUT:
+        if a.shape[-1] <= self.spell_out:
             return _sum([a[..., k : k + 1] * b[..., k : k + 1, :] for k in range(a.shape[-1])])
         return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
@@ -46,7 +53,7 @@ class Layout:
         return jnp.isfinite(self.total(lapack.cholesky(matrix)))
 
     def total(self, x: Array) -> Array:
-        if max(x.shape[-2:]) <= _SPELL_OUT:
+        if max(x.shape[-2:]) <= self.spell_out:
             return _sum(list(jnp.unstack(_sum(list(jnp.unstack(x, axis=-2))), axis=-1)))
         return x.sum((-2, -1))
 
@@ -66,6 +73,13 @@ class Layout:
         """The entrywise 1-norm, which cannot overflow where a sum of squares would."""
         return self.total(abs(x))
 
+    def inner(self, a: Array, b: Array) -> Array:
+        """`tr aᵀb`."""
+        return self.total(a * b)
+
+    def normalised(self, x: Array) -> Array:
+        return x / self.each(self.size(x) + jnp.finfo(x.dtype).tiny)
+
     def squared_norm(self, x: Array) -> Array:
         return self.total(x * x)
 
@@ -79,11 +93,42 @@ class Layout:
     def where(self, condition: Array, a: Array | float, b: Array | float) -> Array:
         return jnp.where(self.each(condition), a, b)
 
+    def choose(self, condition: Array, new: T, old: T) -> T:
+        """`where`, for pytrees of matrices and of numbers per task."""
+
+        def leaf(a: Array, b: Array) -> Array:
+            return jnp.where(condition if a.ndim == condition.ndim else self.each(condition), a, b)
+
+        return jax.tree.map(leaf, new, old)
+
+    def zeros(self, like: Array, rows: int, columns: int) -> Array:
+        """A matrix of zeros for each of the tasks of `like`."""
+        shape = list(like.shape)
+        shape[self.rows], shape[self.columns] = rows, columns
+        return jnp.zeros_like(like, shape=shape)
+
+    def shape(self, x: Array) -> tuple[int, int]:
+        return x.shape[self.rows], x.shape[self.columns]
+
+    def column_sums(self, x: Array) -> Array:
+        """As a row."""
+        if x.shape[self.rows] > self.spell_out:
+            return x.sum(self.rows, keepdims=True)
+        return _sum([self.part(x, slice(i, i + 1)) for i in range(x.shape[self.rows])])
+
+    def diagonal(self, x: Array) -> Array:
+        """As a row."""
+        return self.column_sums(jnp.where(self.eye(x) > 0, x, 0))
+
     def block(self, blocks: list[list[Array]]) -> Array:
         """Join matrices, of which some may be shared by all tasks."""
         tasks = [_task_shape(self, x) for row in blocks for x in row]
-        full = jnp.zeros(jnp.broadcast_shapes(*tasks), blocks[0][0].dtype)
-        rows = [jnp.concatenate([x + full for x in row], self.columns) for row in blocks]
+        full = jnp.broadcast_shapes(*tasks)
+
+        def spread(x: Array) -> Array:
+            return jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, full))
+
+        rows = [jnp.concatenate([spread(x) for x in row], self.columns) for row in blocks]
         return jnp.concatenate(rows, self.rows)
 
     def part(self, x: Array, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
@@ -93,7 +138,7 @@ class Layout:
 class _Lanes(Layout):
     """Tasks last. Arrays are `[rows, columns, tasks]`."""
 
-    rows, columns = 0, 1
+    rows, columns, spell_out = 0, 1, math.inf
 
     def enter(self, x: Array) -> Array:
         return x.transpose(1, 2, 0)
@@ -111,27 +156,35 @@ class _Lanes(Layout):
         return _sum([a[:, k : k + 1] * b[k : k + 1] for k in range(a.shape[1])])
 
     def solve(self, matrix: Array, right: Array) -> Array:
-        """Gauss-Jordan elimination. A weak pivot row gains the stronger rows below it.
+        """Gauss-Jordan elimination with partial pivoting. Rows are exchanged by selection."""
+        n, take = matrix.shape[0], functools.partial(lax.dynamic_slice_in_dim, slice_size=1)
+        rows = jnp.arange(n, dtype=matrix.dtype)[:, None, None]
 
-        With their signs matched that bounds the multipliers as an exchange would, and needs
-        neither a search nor a permutation.
-        """
-        n, take = matrix.shape[0], functools.partial(lax.dynamic_slice_in_dim, slice_size=1, axis=1)
-        eye, below = self.eye(matrix), jnp.tri(n, k=-1, dtype=matrix.dtype)[:, :, None]
-
-        # The loop carries the next column and its signs. Were they fused into the elimination,
-        # XLA would work them out again for every entry, in scalar code.
+        # The loop carries the next column and its pivot's row. Were they fused into the
+        # elimination, XLA would work them out again for every entry, in scalar code.
         def ready(work: Array, k: Array | int) -> tuple[Array, Array, Array]:
-            column = take(work, k)
-            stronger = (abs(column) > 2 * abs(take(column, k, axis=0))).astype(work.dtype)
-            return work, column, jnp.copysign(take(eye, k) + take(below, k) * stronger, column)
+            column = take(work, k, axis=1)
+            largest, place = jnp.full_like(column[:1], -1), jnp.zeros_like(column[:1])
+            for i in range(n):
+                size = jnp.where(i >= k, abs(column[i : i + 1]), -1)
+                largest, place = jnp.maximum(size, largest), jnp.where(size > largest, i, place)
+            return work, column, place
 
         def clear(k: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            (work, column, signs), here = state, take(eye, k)
-            row = self.product(self.t(signs), work) / self.product(self.t(signs), column)
-            return ready((work - column * row) * (1 - here) + here * row, k + 1)
+            work, column, place = state
 
-        return lax.fori_loop(0, n, clear, ready(self.block([[matrix, right]]), 0))[0][:, n:]
+            def pivot(x: Array) -> Array:
+                return _sum([jnp.where(place == i, x[i : i + 1], 0) for i in range(n)])
+
+            def exchanged(x: Array) -> Array:
+                return jnp.where(rows == place, take(x, k, axis=0), x)
+
+            row = pivot(work) / pivot(column)
+            cleared = exchanged(work) - exchanged(column) * row
+            return ready(jnp.where(rows == k.astype(rows.dtype), row, cleared), k + 1)
+
+        start = ready(self.block([[matrix, right]]), 0)
+        return lax.fori_loop(jnp.int32(0), jnp.int32(n), clear, start)[0][:, n:]
 
     def positive(self, matrix: Array) -> Array:
         def clear(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -147,10 +200,6 @@ class _Lanes(Layout):
 
     def part(self, x: Array, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
         return x[rows, columns]
-
-
-# Up to this depth a fused sum of outer products beats a batched matrix product.
-_SPELL_OUT = 4
 
 
 def _sum(terms: list[Array]) -> Array:

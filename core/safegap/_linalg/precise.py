@@ -1,16 +1,18 @@
 """Sums and products at about one and a half times the working precision.
 
-Refinement is only as good as its residual. These use nothing but ordinary matrix products, so they
-run on any device and are unharmed by fused multiply-adds (Ozaki's error-free splitting).
+Refinement is only as good as its residual. Here each factor is split in two (Dekker, 1971), so that
+the leading products are exact, and their sum keeps its rounding errors (Knuth's two-sum). The
+error is entrywise, so no scaling matters, and fused multiply-adds do no harm.
 """
 
-import math
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._linalg.layout import DENSE
+from safegap._linalg.layout import Layout
 
 
 class Pair(NamedTuple):
@@ -23,50 +25,70 @@ class Pair(NamedTuple):
     def rounded(self) -> Array:
         return self.high + self.low
 
-    @property
-    def mT(self) -> "Pair":
-        return Pair(self.high.mT, self.low.mT)
+    def map(self, exact: Callable[[Array], Array]) -> "Pair":
+        """Apply a linear map that rounds nothing, such as a slice or a power of two."""
+        return Pair(exact(self.high), exact(self.low))
 
 
-def head_bits(like: Array, depth: int) -> int:
-    """So few that a sum of `depth` products of two such numbers is exact."""
-    return (jnp.finfo(like.dtype).nmant - math.ceil(math.log2(depth))) // 2
+def pair(x: Pair | Array) -> Pair:
+    return x if isinstance(x, Pair) else Pair(x, jnp.zeros_like(x))
+
+
+def unit(like: Array) -> float:
+    """The rounding unit of `product`, relative to the product of the factors' magnitudes."""
+    return float(jnp.finfo(like.dtype).eps) * 2.0 ** (2 - _head_bits(like))
 
 
 def power_of_two(x: Array) -> Array:
     """The largest power of two that is at most x, or 0 for 0."""
-    info = jnp.finfo(x.dtype)
-    bits = lax.bitcast_convert_type(x, jnp.dtype(f"uint{info.bits}"))
-    return lax.bitcast_convert_type(bits >> info.nmant << info.nmant, x.dtype)
+    return _truncated(x, 1)
 
 
 def add(*terms: Pair | Array) -> Pair:
-    total = _pair(terms[0])
-    for term in map(_pair, terms[1:]):
-        # Knuth's two-sum. The barrier stops the compiler from simplifying it, or fusing into it.
-        a, b = lax.optimization_barrier((total.high, term.high))
-        high = a + b
-        part = high - a
-        total = Pair(high, (a - (high - part)) + (b - part) + (total.low + term.low))
+    total = pair(terms[0])
+    for term in map(pair, terms[1:]):
+        # The barrier stops the compiler from folding a constant through the two-sum.
+        high, error = _two_sum(*lax.optimization_barrier((total.high, term.high)))
+        total = Pair(high, error + (total.low + term.low))
     return total
 
 
-def product(left: Pair | Array, right: Pair | Array) -> Pair:
-    left, right = _pair(left), _pair(right)
-    bits = head_bits(left.high, left.high.shape[-1])
-    a, b = _head(left.high, bits, -1), _head(right.high, bits, -2)
-    low = DENSE.mm(a, right.high - b + right.low) + DENSE.mm(
-        left.high - a + left.low, right.rounded
-    )
-    return Pair(DENSE.mm(a, b), low)
+def block(la: Layout, blocks: list[list[Pair | Array]]) -> Pair:
+    return Pair(*(la.block([[pair(x)[part] for x in row] for row in blocks]) for part in (0, 1)))
 
 
-def _head(x: Array, bits: int, axis: int) -> Array:
-    """Round to a grid of `bits` bits below the largest entry along an axis."""
-    unit = power_of_two(abs(x).max(axis, keepdims=True)) * 2.0 ** (1 - bits)
-    unit = jnp.maximum(unit, jnp.finfo(x.dtype).tiny)
-    return jnp.round(x / unit) * unit
+def product(la: Layout, left: Pair | Array, right: Pair | Array, plus: Pair | Array) -> Pair:
+    """Return `left · right + plus`."""
+    left, right, bits = pair(left), pair(right), _head_bits(pair(left).high)
+
+    def split(x: Pair, k: Array, axis: int) -> tuple[Array, Array]:
+        high, low = x.map(functools.partial(lax.dynamic_index_in_dim, index=k, axis=axis % 3))
+        head = _truncated(high, bits)
+        return head, high - head + low
+
+    def accumulate(k: Array, total: Pair) -> Pair:
+        (a, a_rest), (b, b_rest) = split(left, k, la.columns), split(right, k, la.rows)
+        high, error = _two_sum(total.high, a * b)
+        return Pair(high, total.low + (error + (a * b_rest + a_rest * (b + b_rest))))
+
+    shape = (la.part(left.high, columns=slice(1)) * la.part(right.high, slice(1))).shape
+    start = pair(plus).map(lambda x: jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, shape)))
+    return lax.fori_loop(jnp.uint32(0), jnp.uint32(la.shape(left.high)[1]), accumulate, start)
 
 
-def _pair(x: Pair | Array) -> Pair:
-    return x if isinstance(x, Pair) else Pair(x, jnp.zeros_like(x))
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _head_bits(like: Array) -> int:
+    """So few that the product of two such numbers is exact."""
+    return (jnp.finfo(like.dtype).nmant + 1) // 2
+
+
+def _truncated(x: Array, bits: int) -> Array:
+    info = jnp.finfo(x.dtype)
+    dropped = info.nmant + 1 - bits
+    raw = lax.bitcast_convert_type(x, jnp.dtype(f"uint{info.bits}"))
+    return lax.bitcast_convert_type(raw >> dropped << dropped, x.dtype)

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from jax import Array
 
-from safegap._linalg import DENSE as la
+from safegap._control.riccati import expansion
+from safegap._linalg import Layout, precise
 
 Solve = Callable[[Array, Array], Array]
 
 
 class Inner(NamedTuple):
-    """The inner game, which keeps D."""
+    """The inner game with the square completed. It keeps D."""
 
     E: Array
     """Its `A − I`, formed without the rounding of its A."""
@@ -27,20 +28,27 @@ class Inner(NamedTuple):
     """The gain on ξ that completes the square."""
 
 
-def inner(solve: Solve, A: Array, B: Array, Q: Array, R: Array) -> Inner:
+def inner(la: Layout, solve: Solve, A: Array, B: Array, Q: Array, R: Array) -> Inner:
     Q, R = la.symmetric(Q), la.symmetric(R)
-    weight = la.symmetric(R + la.mm(B.mT, Q, B))
-    L = solve(weight, la.mm(B.mT, Q))
+    weight = la.symmetric(R + la.mm(la.t(B), Q, B))
+    L = solve(weight, la.mm(la.t(B), Q))
     kept, moved = la.eye(A) - la.mm(B, L), la.mm(A, B)
-    cost = la.symmetric(la.mm(kept.mT, Q, kept) + la.mm(L.mT, R, L))
+    cost = la.symmetric(la.mm(la.t(kept), Q, kept) + la.mm(la.t(L), R, L))
     return Inner(A - la.eye(A) - la.mm(moved, L), moved, cost, weight, L)
 
 
-def outer(
-    solve: Solve, A: Array, D: Array, Q: Array, root: Array, Y: Array, gain: Array
-) -> tuple[Array, Array, Array]:
-    """Return X, K and Kw, from the inner solution at `root = 1/γ` and the whole gain on ξ."""
-    scaled, ahead = la.each(root) * D, la.mm(Y, A)
-    pull, margin = la.mm(scaled.mT, ahead), la.eye(D) - la.mm(scaled.mT, Y, scaled)
-    X = la.symmetric(Q + la.mm(A.mT, ahead) + la.mm(pull.mT, solve(margin, pull)))
-    return X, la.mm(gain, A), la.mm(gain, D)
+def posed(la: Layout, problem: expansion.Problem, B: Array) -> expansion.Problem:
+    """The inner game on `[ξ; u; w]` in precise arithmetic, with its cross term left in."""
+    (n, m), eye = la.shape(B), la.eye(problem.cost.high)
+    control = la.mm(B, la.part(eye, slice(n, n + m)))
+    # u no longer acts directly, but for the part of `AB` that the shift has taken out of A.
+    plant = precise.add(problem.plant, (problem.shift - 1) * control)
+    T = eye + la.mm(la.part(eye, columns=slice(n)), control)
+    return expansion.substituted(la, problem._replace(plant=plant), T)
+
+
+def value(la: Layout, solve: Solve, A: Array, D: Array, Q: Array, Y: Array, margin: Array) -> Array:
+    """The outer X, from the inner solution and its margin `γ²I − DᵀYD`."""
+    ahead = la.mm(Y, A)
+    pull = la.mm(la.t(D), ahead)
+    return la.symmetric(Q + la.mm(la.t(A), ahead) + la.mm(la.t(pull), solve(margin, pull)))

@@ -4,161 +4,132 @@ The norm is the least level of the game without a control, which gives an upper 
 worst-case loop there names the peak's frequency, where the gain is a lower bound. They must meet.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from safegap._control.hinf import response
-from safegap._control.hinf.search import Limit, search
+from safegap._control import contract
+from safegap._control.hinf import cause, response
+from safegap._control.hinf.probe import Game, Probe
+from safegap._control.hinf.search import search
 from safegap._control.precision import precision
-from safegap._control.riccati import balance
-from safegap._control.riccati.certificate import finite, first_status
-from safegap._control.riccati.steps import KernelLayout, Kernels, Probe
+from safegap._control.riccati import balance, expansion, mobius, stein
+from safegap._control.riccati.inputs import finite, first_status
 from safegap._control.status import Status
-from safegap._linalg import DENSE as la
-from safegap._linalg import lapack
+from safegap._linalg import Layout, precise
 
-_POWER_STEPS = 24
-
-
-def _completed(system: Sequence[Array]) -> list[Array]:
-    A, B, C, *D = system
-    return [A, B, C, D[0] if D else jnp.zeros((1, C.shape[1], B.shape[2]), A.dtype)]
+_CAUTION = 8  # the first trial over a bound from the Gramians, since a feasible trial says more
+_SQUARINGS = 6  # of a matrix whose leading eigenvalue the tilt has set apart by a few percent
+_PARABOLAS = 2  # the first guess can be off by a good part of the peak's width in float32
+_TIED = 16  # rounding units by which a peak inside must beat one at an end
 
 
-def _evaluate(kernels: Kernels, discrete: bool, *stacks: Array) -> Sequence[Array]:
-    valid, solver = finite(*stacks), KernelLayout(kernels)
-    A, B, C, D = (la.where(valid, x, 0) for x in _completed(stacks))
-    d = balance.state_units(A, la.mm(abs(B), abs(B.mT)), la.mm(abs(C.mT), abs(C)))
-    system = (A * d / d.mT, B / d.mT, C * d, D)
-    sampled, shift = (system, None) if discrete else _bilinear(solver, *system)
-    sampled, stable = _contractive(kernels, *sampled)
-    limit, angles = _upper_bound(kernels, sampled, stable & valid, len(stacks) == 4 or not discrete)
-    value, angle, unique = _peak(system, shift, limit, angles)
-
-    upper, tolerance = lax.rsqrt(limit.mu), 100 * precision(A).careful
-    noise = precision(A).root_eps * la.size(sampled[1]) * la.size(sampled[2])
-    meet = (abs(upper - value) <= tolerance * value) | (jnp.maximum(upper, value) <= noise)
-    causes = (~valid, Status.NOT_FINITE), (~stable, Status.UNSTABLE), (meet, Status.OK)
-    status = first_status(*causes, otherwise=Status.INACCURATE)
-    ok = status == Status.OK
-    value = jnp.where(ok, value, jnp.where(status == Status.UNSTABLE, jnp.inf, jnp.nan))
-    shift = jnp.ones_like(value) if shift is None else jnp.where(ok, shift, 1)
-    return value, angle, shift, status, ok & unique & (value > noise)
+class _Peak(NamedTuple):
+    frequency: Array
+    square: Array
+    """Of the gain."""
+    simple: Array
 
 
-def _bilinear(
-    solver: KernelLayout, A: Array, B: Array, C: Array, D: Array
-) -> tuple[tuple[Array, ...], Array]:
-    """The discrete system with the same gains, by `z = (shift + s)/(shift − s)`."""
-    shift = 0.9 * jnp.sqrt(la.size(A)) / jnp.sqrt(la.size(solver.solve(A, la.eye(A))))
-    M = solver.solve(la.eye(A) - A / la.each(shift), la.eye(A))
-    root, MB = la.each(jnp.sqrt(2 / shift)), la.mm(M, B)
-    return (
-        2 * M - la.eye(A),
-        root * MB,
-        root * la.mm(C, M),
-        D + la.mm(C, MB) / la.each(shift),
-    ), shift
+def solve(
+    la: Layout, discrete: bool, A: Array, B: Array, C: Array, D: Array | None = None
+) -> contract.Norm:
+    """Solve a tile of tasks. `kernels.portable.norm` describes the results."""
+    D = la.zeros(A, la.shape(C)[0], la.shape(B)[1]) if D is None else D
+    limits, valid, (n, p) = precision(A), finite(la, A, B, C, D), la.shape(B)
+    A, B, C, D = (la.where(valid, x, 0) for x in (A, B, C, D))
+    E, drive, cost = A - discrete * la.eye(A), la.mm(B, la.t(B)), la.mm(la.t(C), C)
+    d = balance.state_units(la, E, drive, cost)
+    A, B, C = A * d / la.t(d), B / la.t(d), C * d
+    E, drive, cost = precise.add(A, -discrete * la.eye(A)), la.mm(B, la.t(B)), la.mm(la.t(C), C)
+    (X,), (gramian,), stable, _ = stein.sums(la, discrete, E.rounded, [cost], [drive])
 
+    # The Hankel singular values bound the norm on both sides (Glover, 1984).
+    X, direct = la.symmetric(X), la.squared_norm(D)
+    rough = la.inner(X, gramian) + direct
+    silent = rough <= limits.eps * la.inner(abs(X), abs(gramian))
+    output = la.block([[C, D]])
+    cost = precise.product(la, la.t(output), output, la.zeros(A, 1, 1))
+    game = Game(expansion.problem(la, discrete, A, B, cost), p)
+    start, zero = (X, la.zeros(X, p, n)), jnp.zeros_like(rough)
+    limit = search(la, discrete, game, start, zero, _CAUTION * rough, valid & stable & ~silent).best
 
-def _contractive(
-    kernels: Kernels, A: Array, B: Array, C: Array, D: Array
-) -> tuple[tuple[Array, ...], Array]:
-    """Change coordinates so that `‖A‖ < 1`, where doubling has no transient to lose digits in."""
-    P, amplification = kernels.stein(A, la.eye(A))
-    L = lapack.cholesky(P)
-    L = la.where(finite(L), L, la.eye(L))
-    right = lapack.solve_lower(L, la.block([[A.mT, C.mT]])).mT
-    n = A.shape[-1]
-    return (la.mm(L.mT, right[:, :n]), la.mm(L.mT, B), right[:, n:], D), amplification < jnp.inf
-
-
-def _upper_bound(
-    kernels: Kernels, system: Sequence[Array], active: Array, direct: bool
-) -> tuple[Limit, Array]:
-    """Search the bounded-real equation. Return its limit, and two guesses at the peak's angle."""
-    A, B, C, D = system
-    cost, cross, own = la.mm(C.mT, C), la.mm(D.mT, C), la.mm(D.mT, D)
-
-    def folded(mu: Array) -> tuple[Array, Array, Array, Array]:
-        """Complete the square in w, whose weight `I − μDᵀD` has the Cholesky factor L."""
-        if not direct:
-            return A, cost, B, jnp.zeros_like(B.mT)
-        L = lapack.cholesky(la.eye(own) - la.each(mu) * own)
-        E, pull = jnp.split(lapack.solve_lower(L, la.block([[B.mT, cross]])), 2, -1)
-        lead = la.each(mu) * pull
-        return A + la.mm(E.mT, lead), cost + la.mm(pull.mT, lead), E.mT, lead
-
-    def probe(mu: Array, active: Array, X: Array) -> tuple[Array, Probe]:
-        drift, H, E, _ = folded(mu)
-        X, probe = kernels.probe(
-            (drift, jnp.zeros_like(A[:1]), H, E), mu, mu, active, X, monotone=True
-        )
-        return X, probe._replace(reach=probe.reach + la.size(own))
-
-    limit = search(probe, jnp.zeros_like(A), active)
-    drift, _, E, lead = folded(limit.mu)
-    EX = la.each(limit.mu) * la.mm(E.mT, limit.X)
-    spread = kernels.solve(la.eye(E) - la.mm(EX, E), la.block([[E.mT, la.mm(EX, drift)]]))
-    drive, worst = jnp.split(spread, 2, -1)
-    F, worst = drift + la.mm(E, worst), worst + lead
-    return limit, _critical_angles(kernels, F, la.mm(E, drive), la.mm(worst.mT, worst))
-
-
-def _critical_angles(kernels: Kernels, F: Array, drive: Array, output: Array) -> Array:
-    """The angle of the pole that ends feasibility, once favouring low and once high angles.
-
-    The slowest pole may belong to a narrow, low peak. But the worst-case loop's Hankel singular
-    values go like `1/√(μ* − μ)` of each peak, whatever its width, so the leading eigenvector of the
-    product of its Gramians lies in the right plane. There F is a rotation in the metric P.
-    """
-    reachable, P = kernels.stein(F.mT, drive)[0], kernels.stein(F, output)[0]
-    tilt = la.eye(F)[None] + jnp.stack([F, -F]) / 2
-    step = la.mm(tilt, reachable[None], tilt.mT, P[None])
-
-    def iterate(_: Array, x: Array) -> Array:
-        x = la.mm(step, x)
-        return x / la.each(la.size(x))
-
-    start = np.random.default_rng(0).normal(size=(1, 1, F.shape[-1], 1)).astype(F.dtype)
-    x = lax.fori_loop(0, _POWER_STEPS, iterate, start + jnp.zeros_like(step[..., :1]))
-    turned = la.mm(F[None], x)
-    sine, cosine = (
-        jnp.sqrt(abs(la.total(y * la.mm(P[None], y)))) for y in (turned - x, turned + x)
+    gain = functools.partial(response.squared_gain, la, discrete, E, B, C, D)
+    peak = _peak(discrete, gain, *_critical_frequency(la, discrete, limit))
+    meet = limit.feasible & (abs(limit.level - peak.square) <= limits.level * peak.square)
+    status = first_status(
+        (~valid, Status.NOT_FINITE),
+        (~stable, Status.UNSTABLE),
+        (meet | silent & (rough == 0), Status.OK),
+        otherwise=Status.INACCURATE,
     )
-    return jnp.nan_to_num(2 * jnp.arctan2(sine, cosine), nan=1.0)
+    ok = status == Status.OK
+    value = jnp.where(status == Status.UNSTABLE, jnp.inf, jnp.nan).astype(A.dtype)
+    # A peak at infinity is D's own, and no pole comes with it.
+    alone = (peak.frequency == jnp.inf) | limit.on_circle & cause.one_pole(la, discrete, limit)
+    return contract.Norm(
+        value=jnp.where(ok, jnp.sqrt(peak.square), value),
+        frequency=jnp.where(ok, peak.frequency, jnp.nan),
+        status=status,
+        ok=ok,
+        differentiable=ok & meet & alone & peak.simple,
+    )
+
+
+def _critical_frequency(la: Layout, discrete: bool, limit: Probe) -> tuple[Array, Array]:
+    """The frequency of the pole that ends feasibility, and the width of its peak.
+
+    The slowest pole may belong to a narrow, low peak. But the leading eigenvectors of the product
+    of the worst-case loop's Gramians span the right plane, where the loop is a rotation in the
+    metric P. A tilt towards low frequencies decides between peaks that tie.
+    """
+    Phi, P, eye = limit.Phi, la.normalised(limit.energy), la.eye(limit.Phi)
+    tilt = eye + mobius.loop(la, discrete, Phi)[0] / 2
+    reached = la.normalised(la.mm(tilt, limit.gramian, la.t(tilt)))
+    states = lax.fori_loop(0, _SQUARINGS, lambda _, x: la.normalised(la.mm(x, P, x)), reached)
+
+    def length(x: Array) -> Array:
+        return jnp.sqrt(abs(la.inner(la.mm(x, states), la.mm(P, x))))
+
+    frequency = length(Phi) / length(2 * eye + Phi if discrete else eye)
+    frequency = 2 * jnp.arctan(frequency) if discrete else frequency
+    # The pole's distance from the boundary is the width times the root of the relative offset.
+    decay = la.inner(la.mm(limit.gains, states), limit.gains) / la.inner(states, limit.energy)
+    width = decay / jnp.sqrt(limit.to_circle / limit.level)
+    return jnp.nan_to_num(frequency, nan=1, posinf=1), jnp.minimum(width, 1) if discrete else width
 
 
 def _peak(
-    system: Sequence[Array], shift: Array | None, limit: Limit, angles: Array
-) -> tuple[Array, Array, Array]:
-    """Refine the peak by a parabola. Return its gain and angle, and whether it is the only one."""
-    limits, guess = precision(angles), angles[0]
-    width = jnp.minimum(jnp.sqrt(limit.distance / limits.offset), 1)
-    step = width * limits.eps**0.25
-    points = jnp.stack([guess - step, guess, guess + step, 0 * guess, 0 * guess + jnp.pi])
-    grams = response.gram(
-        [x[None] for x in system], points, None if shift is None else shift[None], refine=True
-    )
-    squares = jnp.maximum(lapack.eigh(jnp.nan_to_num(grams))[0], 0)
-    below, middle, above, low, high = jnp.sqrt(squares[..., -1])
+    discrete: bool, gain: Callable[[Array], tuple[Array, Array]], guess: Array, width: Array
+) -> _Peak:
+    """Refine the guess by parabolas through `1/gain²`, then compare it with both ends."""
+    limits, end = precision(guess), jnp.full_like(guess, jnp.pi if discrete else jnp.inf)
+    step = jnp.fmax(width * limits.eps**0.25, guess * _TIED * limits.eps)
 
-    slope, curvature = (above - below) / 2, above - 2 * middle + below
-    move = jnp.where(abs(slope) < -2 * curvature, -slope / curvature, 0)
-    inner, end = middle + slope * move / 2, jnp.maximum(low, high)
-    at_end = end >= inner * (1 - 16 * limits.eps)
-    angle = jnp.where(
-        at_end, jnp.where(low >= high, 0, jnp.pi), jnp.clip(guess + move * step, 0, jnp.pi)
-    )
-    value = jnp.where(at_end, end, inner)
+    def evaluate(k: Array, state: tuple[Array, _Peak]) -> tuple[Array, _Peak]:
+        guess, _ = state
+        nearby, ends = (
+            jnp.stack([guess - step, guess, guess + step]),
+            jnp.stack([0 * guess, guess, end]),
+        )
+        points = jnp.where(k < _PARABOLAS, nearby, ends)
+        found = _Peak(points, *lax.map(gain, points))
+        below, middle, above = 1 / found.square
+        curvature = above - 2 * middle + below
+        move = step * (below - above) / (2 * curvature)
+        move = jnp.where((curvature > 0) & (abs(move) < width), move, 0)
+        return jnp.minimum(abs(guess + move), end), found
 
-    rival = value * (1 - limits.offset)
-    unique = (abs(angles[0] - angles[1]) <= width / 10) & (
-        jnp.where(at_end, jnp.minimum(low, high), 0) < rival
+    blank = jnp.zeros((3, *guess.shape), guess.dtype)
+    _, found = lax.fori_loop(0, _PARABOLAS + 1, evaluate, (guess, _Peak(blank, blank, blank > 0)))
+    low, inner, high = found.square
+    at_end = ~(inner * (1 - _TIED * limits.eps) > jnp.maximum(low, high))
+    frequency, square, simple = (
+        jnp.where(at_end, jnp.where(low >= high, x[0], x[2]), x[1]) for x in found
     )
-    if squares.shape[-1] > 1:
-        unique &= jnp.sqrt(squares[1, :, -2]) < value * (1 - 100 * limits.offset)
-    return value, angle, unique
+    return _Peak(
+        frequency, square, simple & (jnp.minimum(low, high) < square * (1 - limits.offset))
+    )

@@ -1,63 +1,56 @@
-"""The frequency response of `(A, B, C, D)`, at an angle in [0, π].
+"""The gain of `(A, B, C, D)` at one frequency, in real arithmetic and without eigenvalues."""
 
-In discrete time the angle is the frequency. In continuous time the frequency is
-`shift · tan(angle/2)`, so that infinity is a point like any other.
-"""
-
-from collections.abc import Sequence
+import math
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._linalg import DENSE as la
-from safegap._linalg import lapack, precise
+from safegap._control.precision import precision
+from safegap._linalg import Layout, precise
+from safegap._linalg.precise import Pair
+
+_TIE = 100  # offsets within which two singular values count as equal
 
 
-def gram(system: Sequence[Array], angle: Array, shift: Array | None, refine: bool = False) -> Array:
-    """Return the smaller of `GᴴG` and `GGᴴ`.
+def squared_gain(
+    la: Layout, discrete: bool, E: Pair, B: Array, C: Array, D: Array, frequency: Array
+) -> tuple[Array, Array]:
+    """The largest singular value squared, and whether it is simple.
 
-    A sharp peak is an ill-conditioned solve. With `refine`, a precise residual corrects it.
+    A complex matrix `P + iQ` stands as `[P, −Q; Q, P]`. A sharp peak is an ill-conditioned solve,
+    which one precise residual corrects.
     """
-    A, B, C, D = (lax.complex(x, jnp.zeros_like(x)) for x in system)
-    if shift is None:
-        point = lax.complex(jnp.cos(angle), jnp.sin(angle))
-    else:
-        point = lax.complex(0 * angle, shift * jnp.tan(angle / 2))
-    matrix = la.each(point) * la.eye(A) - A
-    x = la.solve(matrix, B)
-    if refine:
-        x += la.solve(matrix, _residual(system[0], system[1], la.each(point), x))
-    G = D + la.mm(C, x)
-    return la.mm(G.conj().mT, G) if G.shape[-1] <= G.shape[-2] else la.mm(G, G.conj().mT)
+    finite = frequency < jnp.inf
+    omega, eye = la.each(jnp.where(finite, frequency, 1)), la.eye(E.high)
+    # e^{iω} − 1, in a form that keeps its digits at low frequencies.
+    real, imaginary = (-2 * jnp.sin(omega / 2) ** 2, jnp.sin(omega)) if discrete else (0, omega)
+    shifted, turn = precise.add(E, -real * eye), imaginary * eye
+    matrix = precise.block(la, [[shifted, turn], [-turn, shifted]])
+    right = la.block([[B], [jnp.zeros_like(B)]])
+
+    def refine(_: Array, x: Array) -> Array:
+        return x - la.solve(matrix.rounded, precise.product(la, matrix, x, right).rounded)
+
+    n, x = la.shape(B)[0], la.where(finite, lax.fori_loop(0, 2, refine, jnp.zeros_like(right)), 0)
+    P, Q = D + la.mm(C, la.part(x, slice(n))), la.mm(C, la.part(x, slice(n, None)))
+    G = la.block([[P, -Q], [Q, P]])
+    rows, columns = la.shape(G)
+    return _largest(la, la.mm(la.t(G), G) if columns <= rows else la.mm(G, la.t(G)))
 
 
-def _residual(A: Array, B: Array, point: Array, x: Array) -> Array:
-    """`B + Ax − point·x`, with the real part of each matrix beside its imaginary part."""
-    parts, eye = la.block([[x.real, x.imag]]), la.eye(B)
-    turn = la.block([[-point.real * eye, -point.imag * eye], [point.imag * eye, -point.real * eye]])
-    terms = (
-        la.block([[B, jnp.zeros_like(B)]]),
-        precise.product(A, parts),
-        precise.product(parts, turn),
-    )
-    return lax.complex(*jnp.split(precise.add(*terms).rounded, 2, -1))
+def _largest(la: Layout, N: Array) -> tuple[Array, Array]:
+    """The largest eigenvalue of `N ⪰ 0`, which has each twice, and whether it stands alone.
 
-
-def gain(system: Sequence[Array], angle: Array, shift: Array | None) -> Array:
-    """The largest singular value, with its first five derivatives while it is simple.
-
-    The derivative of `eigh` is NaN if any two eigenvalues coincide. Here its result is held still,
-    and steps of perturbation theory, which leave the value as it is, supply two orders each.
+    The power p of N gives it within 1/p, relatively, and tells apart eigenvalues 1/p apart.
     """
-    N = gram(system, angle, shift)
-    values, vectors = lapack.eigh(lax.stop_gradient(N))
-    gaps = values[..., None, -1:] - values[..., None, :]
-    weights = jnp.where(gaps > 0, 1 / gaps, 0).astype(N.dtype)
-    resolvent, v = la.mm(vectors * weights, vectors.conj().mT), vectors[..., -1:]
+    limits = precision(N)
+    squarings, resolved = (round(-math.log2(x)) for x in (limits.offset, _TIE * limits.offset))
 
-    def quotient(v: Array) -> Array:
-        return la.total(v.conj() * la.mm(N, v)) / la.total(v.conj() * v)
+    def square(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        P, alone = state
+        P = P / la.each(la.trace(P) + limits.tiny)
+        P = la.mm(P, P)  # its trace is 1/2 for one double eigenvalue, and 1/4 for two
+        return P, jnp.where(k == resolved, la.trace(P) > 0.4, alone)
 
-    for _ in range(2):
-        v += la.mm(resolvent, la.mm(N, v) - la.each(quotient(v)) * v)
-    return jnp.sqrt(quotient(v).real)
+    P, alone = lax.fori_loop(0, squarings, square, (N, la.trace(N) < 0))
+    return la.inner(P, N) / (la.trace(P) + limits.tiny), alone

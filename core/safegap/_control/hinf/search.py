@@ -1,174 +1,138 @@
-"""The search for the largest feasible `μ = 1/γ²`.
+"""The search for the least level `t = γ²`, or for a given one.
 
-Feasibility ends in one of two ways, and each has an indicator that is smooth in μ and zero there:
-
-- The margin `I − μDᵀXD` turns singular. Its least eigenvalue can be measured on both sides.
-- A pole reaches the unit circle. Its distance goes like `√(μ* − μ)`, so `ρ + 1/ρ − 2` is smooth.
-  There is no solution beyond the limit, so this one is approached from below.
-
-Inverse interpolation of both converges superlinearly, inside a bracket that bisection falls back
-on. The search ends at a fixed relative offset from the limit, so the result is smooth in the data.
+Each feasible probe estimates its own distance from the limit. The secant method takes that distance
+down to a fixed relative offset, so that the result is smooth in the data, and each probe starts
+from the last feasible one. A probe that fails proves nothing: it only makes the next one timid.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from safegap._control.hinf.probe import Game, Probe, probe
 from safegap._control.precision import precision
-from safegap._control.riccati.steps import Probe
+from safegap._linalg import Layout
 
-_INTERPOLATE_FOR = 50
-_ROUNDS = 130
-
-
-class Limit(NamedTuple):
-    mu: Array
-    """The last feasible level: 0 if none was, and infinite if the disturbance costs nothing."""
-    X: Array
-    located: Array
-    """An indicator confirms the limit, so it is not where the arithmetic broke down."""
-    on_circle: Array
-    margin: Array
-    isolation: Array
-    distance: Array
-    """`ρ + 1/ρ − 2`, about the square of the slowest pole's distance from the circle."""
+_ROUNDS = 80  # the usual search takes about ten
+_REPEATS = 2  # further corrections at one level, if X is too rough to judge
+_POLISHES = 4  # probes near the end, after which rounding is taken to hide the exact offset
+_TIMID = 0.3  # the part of the way that a probe stays back while the estimate is in doubt
+_SLOPES = 0.2, 8.0  # of the estimated distance in the true one: 1, but 1/4 before a pole of X
 
 
-class _Trails(NamedTuple):
-    """The last three levels at which each indicator was measured, and its values there.
-
-    Both are `[3, 2, tasks]`: newest first, then the margin and the pole's distance.
-    """
-
-    levels: Array
-    values: Array
-
-    def push(self, measured: Array, level: Array, values: Array) -> "_Trails":
-        def shifted(new: Array, old: Array) -> Array:
-            return jnp.where(measured[None], jnp.concat([new[None], old[:2]]), old)
-
-        return _Trails(shifted(jnp.stack([level] * 2), self.levels), shifted(values, self.values))
-
-    def roots(self) -> tuple[Array, Array]:
-        """Return where each indicator vanishes, infinite if it is not falling, and the doubt."""
-        (x0, x1, x2), (y0, y1, y2) = self
-        slope = (x0 - x1) / (y0 - y1)
-        step = -y0 * slope
-        bend = y0 * y1 * ((slope - (x1 - x2) / (y1 - y2)) / (y0 - y2))
-        curved = abs(bend) < abs(step) / 2
-        root = jnp.where(slope < 0, x0 + step + jnp.where(curved, bend, 0), jnp.inf)
-        return root, jnp.where(slope < 0, jnp.where(curved, abs(bend) / 2, abs(step) / 4), 0)
+class Found(NamedTuple):
+    best: Probe
+    """The last feasible probe. Its level is infinite if there was none."""
+    lower: Array
+    """No controller achieves this level."""
 
 
 class _State(NamedTuple):
-    trial: Array
+    count: Array
     active: Array
-    low: Array
-    high: Array
+    trial: Array
+    start: tuple[Array, Array]
+    found: Found
+    root: Array
+    """The limit, as last estimated."""
+    slope: Array
+    failed: Array
+    """The highest level that failed."""
     misses: Array
-    """Trials in a row that failed and measured nothing."""
-    polished: Array
-    """Trials so far within a few offsets of the limit."""
-    trails: _Trails
-    limit: Limit
+    """Failures in a row."""
+    repeats: Array
+    polishes: Array
 
 
 def search(
-    probe: Callable[[Array, Array, Array], tuple[Array, Probe]], X: Array, active: Array
-) -> Limit:
-    """Find the limit of each active task. `probe(mu, active, X)` is as `Kernels.probe`."""
-    zero, no = jnp.zeros(len(X), X.dtype), jnp.zeros(len(X), bool)
-    unknown = jnp.full((3, 2, len(X)), jnp.nan, X.dtype)
-    limit = Limit(zero, X, no, no, zero, zero, zero)
-    state = _State(zero, active, zero, zero + jnp.inf, zero, zero, _Trails(unknown, unknown), limit)
+    la: Layout,
+    discrete: bool,
+    game: Game,
+    start: tuple[Array, Array],
+    goal: Array,
+    guess: Array,
+    active: Array,
+) -> Found:
+    """Go down to the level `goal`, or until that is proven infeasible, or to the limit.
 
-    def step(carry: tuple[Array, _State]) -> tuple[Array, _State]:
-        k, state = carry
-        return k + 1, _advance(k, state, *probe(state.trial, state.active, state.limit.X))
+    Args:
+        start: X and the gains with no disturbance.
+        goal: Zero for the least level.
+        guess: A level that is probably feasible.
+    """
 
-    def unfinished(carry: tuple[Array, _State]) -> Array:
-        return (carry[0] < _ROUNDS) & carry[1].active.any()
+    @jax.jit
+    def solve(level: Array, start: tuple[Array, Array], active: Array, rising: Array) -> Probe:
+        return probe(la, discrete, game, level, start, active, rising)
 
-    return lax.while_loop(unfinished, step, (jnp.int32(0), state))[1].limit
+    def step(state: _State) -> _State:
+        rising = state.trial < state.found.best.level * (1 - precision(goal).root_eps)
+        new = solve(state.trial, state.start, state.active, rising & (state.repeats == 0))
+        return _advance(la, state, new, goal, guess)
+
+    zero = jnp.zeros_like(goal)
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(solve, goal, start, active, active))
+    found = Found(blank._replace(level=zero + jnp.inf, X=start[0], gains=start[1]), zero)
+    trial = jnp.where(goal > 0, goal, guess)
+    state = _State(jnp.int32(0), active, trial, start, found, zero, zero + 1, *[zero] * 4)
+    return lax.while_loop(lambda s: s.active.any() & (s.count < _ROUNDS), step, state).found
 
 
 def _distance(probe: Probe) -> Array:
-    """`ρ + 1/ρ − 2`. A high power of F keeps one pole or one pair, which two traces determine."""
-    first, second = probe.first_trace, probe.second_trace
-    discriminant = 2 * second - first**2
-    modulus = jnp.where(
-        discriminant < 0,
-        jnp.sqrt((first**2 - second) / 2),
-        (abs(first) + jnp.sqrt(discriminant)) / 2,
+    """Estimate `t − t*`. The circle's bound is corrected as is exact for a single broad peak."""
+    t, bound = probe.level, probe.to_circle
+    return jnp.minimum(probe.to_margin, bound / (4 - 3 * bound / t))
+
+
+def _advance(la: Layout, state: _State, new: Probe, goal: Array, guess: Array) -> _State:
+    limits, old, active = precision(goal), state.found.best, state.active
+    feasible = active & new.feasible
+    repeat = active & new.solved & ~new.feasible & (state.repeats < _REPEATS)
+    missed = active & ~feasible & ~repeat
+    best, lower = la.choose(feasible, new, old), jnp.maximum(state.found.lower, new.lower)
+    t, distance = best.level, _distance(best)
+    offset, known = limits.offset * t, t < jnp.inf
+
+    stride = old.level - t
+    secant = feasible & (stride > offset) & (old.level < 4 * t)
+    slope = jnp.where(secant, jnp.clip((_distance(old) - distance) / stride, *_SLOPES), state.slope)
+    gap = jnp.minimum((distance - offset) / slope, t - new.lower)
+    root = jnp.where(feasible, t - jnp.where(gap < t / 2, gap, distance), state.root)
+    # The estimate's last change overstates its error, by more the nearer the limit has come.
+    doubt = abs(root - state.root) * jnp.sqrt(abs(gap) / (abs(gap) + abs(stride)))
+    doubt = jnp.where(old.level < jnp.inf, jnp.maximum(doubt - offset / 2, 0), jnp.inf)
+    aim = root + jnp.minimum(jnp.fmin(doubt, _TIMID * abs(t - root)), root)
+
+    # A failure well above the estimated limit was the arithmetic's, and a near start may mend it.
+    failed = jnp.where(missed, jnp.maximum(state.failed, state.trial), state.failed)
+    failed = jnp.where(feasible & (8 * (t - failed) < t - root), 0, failed)
+    misses = jnp.where(missed, state.misses + 1, jnp.where(feasible, 0, state.misses))
+    floor = jnp.maximum(failed, lower)
+    between = floor + jnp.where(misses > 1, 0.5, _TIMID) * (t - floor)
+    between = jnp.where(t > 8 * floor, jnp.sqrt(t) * jnp.sqrt(floor), between)
+    retreat = jnp.maximum(failed * 4 ** jnp.minimum(misses, 8), guess)
+    trial = jnp.where(feasible & (aim > floor), aim, jnp.where(known, between, retreat))
+    trial = jnp.where(repeat, state.trial, jnp.maximum(trial, goal))
+
+    at_goal, near = t <= goal, abs(distance - offset) < 3 * offset
+    # Near the circle K moves like the distance's square root, so the offset must be met closely.
+    window = max(1e-3, 30 * limits.eps / limits.offset)
+    polishes = state.polishes + (active & (at_goal | near | (t - failed < offset))).astype(t.dtype)
+    tight = t - lower <= limits.level * t
+    arrived = jnp.where(at_goal, best.accurate, tight & (abs(distance - offset) < window * offset))
+    done = known & (arrived | (polishes >= _POLISHES)) | (goal > 0) & (lower >= goal)
+    return _State(
+        count=state.count + 1,
+        active=active & ~done & (trial < jnp.inf),
+        trial=jnp.where(at_goal, goal, trial),
+        start=la.choose(repeat, (new.X, new.gains), (best.X, best.gains)),
+        found=Found(best, lower),
+        root=root,
+        slope=slope,
+        failed=failed,
+        misses=misses,
+        repeats=jnp.where(repeat, state.repeats + 1, 0),
+        polishes=polishes,
     )
-    logarithm = jnp.log(jnp.maximum(modulus, precision(first).tiny)) * jnp.exp2(-probe.steps)
-    return 4 * jnp.sinh(jnp.maximum(logarithm, -10) / 2) ** 2
-
-
-def _advance(k: Array, state: _State, X: Array, probe: Probe) -> _State:
-    limits, mu, active = precision(X), state.trial, state.active
-    offset = limits.offset
-    feasible, failed = active & probe.feasible, active & ~probe.feasible
-    measured = active & probe.solved & ((probe.margin > 0) == probe.feasible)
-    distance = _distance(probe)
-    trails = state.trails.push(
-        jnp.stack([measured, feasible]), mu, jnp.stack([probe.margin, distance])
-    )
-    low = jnp.where(feasible, jnp.maximum(mu, state.low), state.low)
-    high = jnp.where(failed, jnp.minimum(mu, state.high), state.high)
-    misses = jnp.where(measured, 0, state.misses + failed.astype(mu.dtype))
-
-    (margin_root, circle_root), (_, doubt) = trails.roots()
-    root = jnp.minimum(margin_root, circle_root)
-    gap = (root - mu) / (offset * mu)  # in offsets
-    near = feasible & (abs(gap) < 4)
-    # Rounding blurs an ill-conditioned limit, so each further try is held to a looser standard.
-    window = jnp.maximum(1e-3, 30 * limits.eps / offset) * 30**state.polished
-    arrived = near & (abs(gap - 1) < window)
-    closed = (high - low <= offset * low) & (
-        (state.polished >= 3) | ~(abs(root - low) < 2 * offset * low)
-    )
-    harmless = (k == 0) & feasible & (probe.reach <= limits.tiny)
-
-    guess = jnp.minimum(margin_root, circle_root - doubt) * (1 - offset)
-    guess = jnp.where(
-        k == 0,
-        _first_trial(probe, distance),
-        jnp.minimum(guess, jnp.where(low > 0, 1e3 * low, high)),
-    )
-    trusted = (
-        (guess > low * (1 - 2 * offset)) & (guess < high) & (misses == 0) & (k < _INTERPOLATE_FOR)
-    )
-    trial = jnp.where(trusted, guess, _fallback(low, high, misses))
-
-    def latest(new: Array, old: Array) -> Array:
-        return jnp.where(feasible, new, old)
-
-    old = state.limit
-    limit = Limit(
-        jnp.where(harmless, jnp.inf, latest(mu, old.mu)),
-        X,
-        harmless | latest(abs(gap) < offset**-0.4, old.located),
-        latest(circle_root < margin_root, old.on_circle),
-        latest(probe.margin, old.margin),
-        latest(probe.isolation, old.isolation),
-        latest(distance, old.distance),
-    )
-    active &= ~(arrived | closed | harmless) & (high > 0)
-    polished = state.polished + (near | (high - low <= 4 * offset * low)).astype(mu.dtype)
-    return _State(trial, active, low, high, misses, polished, trails, limit)
-
-
-def _first_trial(probe: Probe, distance: Array) -> Array:
-    """Short of both limits as LQR suggests them: a trial that succeeds says more."""
-    return jnp.minimum(jnp.sqrt(distance), 1) / (2 * probe.reach)
-
-
-def _fallback(low: Array, high: Array, misses: Array) -> Array:
-    """One miss usually means a slight overshoot. After that, bisect: the exponent first."""
-    between = low + jnp.where(misses == 1, 0.8, 0.5) * (high - low)
-    between = jnp.where(high > 4 * low, jnp.sqrt(low) * jnp.sqrt(high), between)
-    downward = high * jnp.exp2(-jnp.exp2(jnp.minimum(misses, 4)))
-    return jnp.where(high == jnp.inf, 4 * low, jnp.where(low > 0, between, downward))

@@ -13,7 +13,12 @@ from collections.abc import Sequence
 from jax import Array
 
 from safegap._control import contract
-from safegap._control.hinf import interim
+from safegap._control.hinf import game as games
+from safegap._control.hinf import norm as norms
+from safegap._control.kernels.tiling import plan
+from safegap._control.riccati import careful, fast
+from safegap._control.riccati import lyapunov as lyapunovs
+from safegap._control.riccati import stein as steins
 from safegap._linalg import DENSE as la
 
 
@@ -40,7 +45,10 @@ def riccati(
         differentiable: ok, and Phi's Lyapunov operator is well enough conditioned that `stein`
             and `pull_back` keep the promise on derivatives.
     """
-    return interim.riccati(on_cpu, discrete, A, B, Q, R, *([] if S is None else [S]))
+    stacks = [A, B, Q, R] + ([] if S is None else [S])
+    tiling = plan(stacks, on_cpu)
+    easy = tiling.each_tile(lambda la, *x: fast.solve(la, discrete, *x), stacks)
+    return tiling.hard_tiles(lambda la, *x: careful.solve(la, discrete, *x), stacks, ~easy.ok, easy)
 
 
 def lyapunov(discrete: bool, F: Array, C: Array, *, on_cpu: bool = True) -> contract.Lyapunov:
@@ -53,7 +61,11 @@ def lyapunov(discrete: bool, F: Array, C: Array, *, on_cpu: bool = True) -> cont
         status: NOT_FINITE, SINGULAR, NEEDS_CPU (unstable F on an accelerator), INACCURATE or OK.
         differentiable: the same as ok.
     """
-    return interim.lyapunov(on_cpu, discrete, F, C)
+    easy = plan([F, C], on_cpu).each_tile(lambda la, *x: lyapunovs.fast(la, discrete, *x), [F, C])
+    dense = plan([F, C], on_cpu)._replace(layout=la)  # the Schur form is LAPACK's
+    return dense.hard_tiles(
+        lambda _, *x: lyapunovs.careful(discrete, on_cpu, *x), [F, C], ~easy.ok, easy
+    )
 
 
 def stein(discrete: bool, Phi: Array, C: Array, *, on_cpu: bool = True) -> Array:
@@ -62,12 +74,12 @@ def stein(discrete: bool, Phi: Array, C: Array, *, on_cpu: bool = True) -> Array
     C need not be symmetric, and X is linear in it. Φ comes in the user's units, so it is balanced
     here, and it may be as near the boundary as the worst-case loop at the least γ.
     """
-    return interim.stein(on_cpu, discrete, Phi, C)
+    return plan([Phi, C], on_cpu).each_tile(lambda la, *x: steins.solve(la, discrete, *x), [Phi, C])
 
 
 def solve(matrix: Array, right: Array, *, on_cpu: bool = True) -> Array:
     """Return `matrix⁻¹ right`, with pivoting. The matrix may be indefinite or asymmetric."""
-    return interim.Kernels(on_cpu).solve(matrix, right)
+    return plan([matrix, right], on_cpu).each_tile(lambda la, *x: la.solve(*x), [matrix, right])
 
 
 def pull_back(
@@ -165,7 +177,10 @@ def game(
         sigma `[1, n]`: the diagonal of Σ, positive. It is read only in continuous time with
             `least`, and is zero in discrete time.
     """
-    return interim.game(on_cpu, discrete, full, least, A, B, D, Q, R, level)
+    stacks = A, B, D, Q, R, level
+    return plan(stacks, on_cpu, width=2).each_tile(
+        lambda la, *x: games.solve(la, discrete, full, least, *x), stacks
+    )
 
 
 def norm(
@@ -181,4 +196,7 @@ def norm(
         differentiable: ok, the value is above rounding noise, and one simple singular value at
             one frequency attains it.
     """
-    return interim.norm(on_cpu, discrete, A, B, C, *([] if D is None else [D]))
+    stacks = [A, B, C] + ([] if D is None else [D])
+    return plan(stacks, on_cpu, width=2).each_tile(
+        lambda la, *x: norms.solve(la, discrete, *x), stacks
+    )

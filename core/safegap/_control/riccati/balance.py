@@ -1,42 +1,58 @@
 """Diagonal changes of units, by powers of two so that they round nothing."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._linalg import DENSE
-from safegap._linalg.precise import power_of_two
+from safegap._linalg import Layout, precise
 
-_SWEEPS = 100
+_SWEEPS = 100  # each halves an imbalance's exponent, but a long chain of states passes it on slowly
+_STILL = 0.03  # a smaller step is lost in the rounding to powers of two
 
 
-def state_units(A: Array, G: Array, H: Array) -> Array:
-    """Return a row d such that `A d/dᵀ`, `G/(dᵀd)` and `H dᵀd` have like rows and columns.
+class Units(NamedTuple):
+    """Rows d and e, such that the user's `x = d x̃` and `u = e ũ`."""
 
-    This is Osborne's balancing of the Hamiltonian `[A, G; H, Aᵀ]`, with all states moved at once by
-    half of their step. A's diagonal counts on both sides, which stops a triangular A from drifting.
+    states: Array
+    inputs: Array
+
+
+class _Sweep(NamedTuple):
+    count: Array
+    units: Array
+    moving: Array
+
+
+def state_units(la: Layout, E: Array, G: Array, H: Array) -> Array:
+    """Return a row d such that `E d/dᵀ`, `G/(dᵀd)` and `H dᵀd` have like rows and columns.
+
+    This is Osborne's (1960) balancing of the Hamiltonian `[E, G; H, Eᵀ]`, with all states moved at
+    once by half of their step. E's diagonal counts on both sides, which stops a triangular E from
+    drifting.
     """
-    A, G, H = abs(A), abs(G), abs(H)
+    E, G, H = abs(E), abs(G), abs(H)
 
-    def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        k, d, _ = state
-        rows = (DENSE.mm(d, A.mT) + DENSE.mm(1 / d, G)) / d
-        columns = (DENSE.mm(1 / d, A) + DENSE.mm(d, H)) * d
+    def sweep(state: _Sweep) -> _Sweep:
+        d = state.units
+        rows = (la.mm(d, la.t(E)) + la.mm(1 / d, G)) / d
+        columns = (la.mm(1 / d, E) + la.mm(d, H)) * d
         step = jnp.sqrt(jnp.sqrt(rows)) / jnp.sqrt(jnp.sqrt(columns))
         # A task whose states all stand still stays so, however long its neighbours go on.
-        moves = (step > 0) & (step < jnp.inf) & (abs(step - 1) > 0.03)
-        return k + 1, d * jnp.where(moves, step, 1), moves.any()
+        moved = d * jnp.where((step > 0) & (step < jnp.inf) & (abs(step - 1) > _STILL), step, 1)
+        return _Sweep(state.count + 1, moved, (moved != d).any())
 
-    state = (jnp.int32(0), jnp.ones_like((A + G + H)[..., :1, :]), jnp.array(True))
-    d = lax.while_loop(lambda s: s[2] & (s[0] < _SWEEPS), sweep, state)[1]
-    return power_of_two(d * 2**0.5)
+    start = _Sweep(jnp.int32(0), jnp.ones_like(la.part(E + G + H, slice(1))), jnp.array(True))
+    d = lax.while_loop(lambda s: s.moving & (s.count < _SWEEPS), sweep, start).units
+    return precise.power_of_two(d * 2**0.5)
 
 
-def riccati_units(A: Array, B: Array, Q: Array, R: Array, discrete: bool) -> tuple[Array, Array]:
-    """Return rows of units for the states and for the inputs. R may be singular."""
-    cost = abs(jnp.diagonal(R, axis1=-2, axis2=-1))[..., None, :]
+def riccati_units(la: Layout, discrete: bool, A: Array, B: Array, Q: Array, R: Array) -> Units:
+    """R may be singular."""
+    cost = abs(la.diagonal(R))
     if discrete:
-        cost = cost + (abs(B) * DENSE.mm(abs(Q), abs(B))).sum(-2, keepdims=True)
-    cost = jnp.where(cost > 0, cost, (B * B).sum(-2, keepdims=True))
-    inputs = power_of_two(jnp.where(cost > 0, lax.rsqrt(cost), 1))
+        cost = cost + la.column_sums(abs(B) * la.mm(abs(Q), abs(B)))
+    cost = jnp.where(cost > 0, cost, la.column_sums(B * B))
+    inputs = precise.power_of_two(jnp.where(cost > 0, lax.rsqrt(cost), 1))
     B = abs(B * inputs)
-    return state_units(A, DENSE.mm(B, B.mT), Q), inputs
+    return Units(state_units(la, A - discrete * la.eye(A), la.mm(B, la.t(B)), Q), inputs)

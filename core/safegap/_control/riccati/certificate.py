@@ -1,4 +1,4 @@
-"""What is measured of an answer, and what the measures must be for it to stand."""
+"""The certificate of a refined Riccati solution."""
 
 from typing import NamedTuple
 
@@ -6,89 +6,76 @@ import jax.numpy as jnp
 from jax import Array
 
 from safegap._control.precision import precision
-from safegap._control.status import Status
-from safegap._linalg import DENSE, Layout
+from safegap._control.riccati import bounds, expansion, stein
+from safegap._control.riccati.balance import Units
+from safegap._linalg import Layout
+
+# Moving X by Δ feeds back through G, with a loop gain of about `tr ΔΣ` for the Gramian Σ of G. That
+# is 1/2 when Δ is the distance to a root with poles on the boundary; a tenth of it is safe.
+_FIRM = 0.05
+_OVERFLOW = 2.0**7  # a diverging power takes about so much longer to overflow than others to decay
 
 
-class Evidence(NamedTuple):
-    """Measures of a Riccati solution, one per task."""
-
+class Verdict(NamedTuple):
+    certified: Array
+    """The loop of K as rounded is stable, and the errors of X and K are within the promise."""
+    conditioned: Array
+    """Derivatives in ordinary arithmetic keep their promise."""
+    stabilizes: Array
+    """X is near a root, and its loop is stable."""
+    marginal: Array
+    """X is near a root with a pole that rounding could put on the boundary."""
     residual: Array
-    scaled_residual: Array
-    """The mean residual once X has a unit diagonal, so that small states count as well."""
-    amplification: Array
-    """Of the closed loop: see `doubling.amplification`."""
-    asymmetry: Array
-
-    @property
-    def easy(self) -> Array:
-        """The loop is stable, and the estimated error is so small that more care adds nothing."""
-        limits = precision(self.residual)
-        error = (self.scaled_residual + limits.eps) * self.amplification
-        return (error <= limits.easy) & (self.asymmetry <= limits.asymmetry)
 
 
-class GameEvidence(NamedTuple):
-    """Measures of a game's solution. `control` has the amplification of `A − BK`."""
+def judge(
+    la: Layout,
+    discrete: bool,
+    problem: expansion.Problem,
+    units: Units,
+    local: expansion.Local,
+    X: Array,
+    K: Array,
+    lost: Array,
+    active: Array,
+) -> Verdict:
+    """Judge the balanced X and K by the errors they have in the user's units."""
+    limits, B, eye, (m, n) = precision(X), expansion.inputs(la, problem), la.eye(X), la.shape(K)
+    V = la.block([[eye], [abs(K)]])
+    spent = la.mm(abs(problem.cost.high), V)
+    terms = la.mm(la.t(V), spent)
+    Phi, G = local.Phi + la.mm(B, lost), expansion.coupling(la, B, local)
+    costs = bounds.envelope(la, abs(local.residual) + local.noise), limits.eps * terms * eye, eye
+    found = stein.sums(la, discrete, Phi, costs, [G], active=active, enough=stein.ROUGH)
+    (Z, blur, amplification), (gramian,) = found.costs, found.gramians
+    # Near a root with poles on the boundary, X can be accurate and its loop stable. So the loop
+    # must also survive X's error, and what rounding the costs would do.
+    firm = found.stable & (abs(la.inner(Z + blur, gramian)) < _FIRM)
 
-    control: Evidence
-    worst_case_stable: Array
-    definite: Array
-    """`Q ⪰ 0`, `R ≻ 0`, `X ⪰ 0` and `γ²I − DᵀXD ≻ 0`."""
+    # Where X or K is near zero, its error is measured against a small part of what cancels in it.
+    rate = la.size(Phi) / n
+    scale, e = 1 / units.states, la.t(units.inputs)
+    square, floor = la.t(scale) * scale, limits.root_eps * terms / la.each(rate)
+    accurate = la.trace(Z * square) <= limits.solution / n * la.size((abs(X) + floor) * square)
+    lead, F = la.mm(local.inverse, la.t(B)), eye + discrete * Phi
+    slip = la.mm(abs(local.inverse), local.gain_noise)
+    pull = la.part(spent, slice(n, None)) + la.mm(la.t(abs(B)), abs(X) + floor)
+    gain = abs(K) + limits.root_eps * la.t(1 / abs(la.diagonal(local.weight) + limits.tiny)) * pull
+    error = bounds.gain_error(la, Z, e * lead, F * scale, e * slip * scale)
+    accurate &= error <= limits.solution / 2 * jnp.sqrt(la.squared_norm(e * gain * scale))
 
-    @property
-    def easy(self) -> Array:
-        return self.control.easy & self.worst_case_stable & self.definite
-
-
-def residuals(la: Layout, error: Array, size: Array, diagonal: Array) -> tuple[Array, Array]:
-    """Return `Evidence`'s two residuals, given the terms' size and a matrix with their diagonal."""
-    tiny = precision(error).tiny
-    entries = jnp.where(la.eye(error) > 0, diagonal, 0).sum(la.rows, keepdims=True)
-    scale = 1 / jnp.sqrt(entries + tiny)
-    scaled = la.size(error * scale * la.t(scale)) / error.shape[la.rows] ** 2
-    return la.size(error) / (size + tiny), scaled
-
-
-def close_loop(
-    la: Layout, A: Array, B: Array, Q: Array, R: Array, S: Array | None, X: Array
-) -> tuple[Array, Array, tuple[Array, Array]]:
-    """Return the discrete-time gain K and loop F that belong to X, and X's `residuals`."""
-    BX = la.mm(la.t(B), X)
-    K = la.solve(R + la.mm(BX, B), la.mm(BX, A) if S is None else la.mm(BX, A) + la.t(S))
-    F = A - la.mm(B, K)
-    ahead = la.mm(la.t(A), la.mm(X, F))
-    ahead = ahead if S is None else ahead - la.mm(S, K)
-    size = la.size(ahead) + la.size(Q) + la.size(X)
-    return K, F, residuals(la, ahead + (Q - X), size, abs(X) + abs(Q))
-
-
-def game_inputs(la: Layout, B: Array, D: Array, R: Array, mu: Array) -> tuple[Array, Array]:
-    """The game at `μ = 1/γ²` has the inputs `[B, √μ D]`, at the cost `diag(R, −I)`."""
-    corner = jnp.zeros_like(la.mm(la.t(B), D))
-    inputs = la.block([[B, la.each(jnp.sqrt(mu)) * D]])
-    return inputs, la.block([[R, corner], [la.t(corner), -la.eye(D)]])
-
-
-def first_status(*causes: tuple[Array, Status | Array], otherwise: Status | Array) -> Array:
-    """The status of the first cause that holds."""
-    status = jnp.asarray(otherwise, jnp.int32)
-    for holds, cause in reversed(causes):
-        status = jnp.where(holds, jnp.asarray(cause, jnp.int32), status)
-    return status
-
-
-def finite(*matrices: Array) -> Array:
-    return jnp.stack(jnp.broadcast_arrays(*(jnp.isfinite(x).all((-2, -1)) for x in matrices))).all(
-        0
+    condition = la.trace(amplification) * rate / n
+    condition += la.inner(abs(local.weight), abs(local.inverse)) / m
+    condition += discrete * la.size(la.mm(abs(B), abs(K)))
+    residual = la.size(local.residual) / (la.size(terms) + 2 * la.size(la.mm(X, Phi)) + limits.tiny)
+    near, slow = (
+        residual <= limits.eps**0.4,
+        limits.eps**-0.25 * jnp.where(found.stable, 1, _OVERFLOW),
     )
-
-
-def input_status(Q: Array, R: Array, *others: Array, game: bool = False) -> Array:
-    """What is wrong with a task's inputs, if anything."""
-    skew = DENSE.asymmetry(Q) + DENSE.asymmetry(R) > precision(Q).asymmetry
-    causes = [(~finite(Q, R, *others), Status.NOT_FINITE), (skew, Status.NOT_SYMMETRIC)]
-    if game:
-        definite = DENSE.semidefinite(DENSE.symmetric(Q)) & DENSE.positive(DENSE.symmetric(R))
-        causes.append((~definite, Status.NOT_DEFINITE))
-    return first_status(*causes, otherwise=Status.OK)
+    return Verdict(
+        certified=firm & accurate,
+        conditioned=expansion.ROUNDINGS * limits.eps * condition <= limits.derivative,
+        stabilizes=found.stable & near,
+        marginal=near & ~firm & (found.horizon >= slow),
+        residual=residual,
+    )

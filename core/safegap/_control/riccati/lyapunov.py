@@ -1,87 +1,114 @@
-"""Lyapunov equations, in discrete and continuous time."""
+"""Certified Lyapunov equations, `X = FᵀXF + C` or `FᵀX + XF + C = 0`, in delta form."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from safegap._control import contract
 from safegap._control.precision import precision
-from safegap._control.riccati import balance
-from safegap._control.riccati.certificate import finite, first_status
-from safegap._control.riccati.steps import Kernels, stable_lyapunov
+from safegap._control.riccati import balance, bounds, expansion, stein
+from safegap._control.riccati.inputs import finite, first_status
 from safegap._control.status import Status
-from safegap._linalg import DENSE as la
-from safegap._linalg import lapack, precise
+from safegap._linalg import DENSE, Layout, lapack, precise
 
+# To reach the promise in so few, each must gain a digit. Then the precise residual's own rounding,
+# which the same operator magnifies, is within the promise too.
 _REFINEMENTS = 8
+_SYMMETRIC = 100  # rounding units of asymmetry in C that count as noise
+_CANCELLED = 8  # rounding units within which two poles cancel
+
+Inverse = Callable[[Array], Array]
 
 
-class _Solution(NamedTuple):
+class _Refining(NamedTuple):
+    count: Array
     X: Array
-    status: Array
+    change: Array
 
 
-def _refine(kernels: Kernels, discrete: bool, F: Array, C: Array) -> _Solution:
+def fast(la: Layout, discrete: bool, F: Array, C: Array) -> contract.Lyapunov:
+    """Solve the tasks that are stable and easy. The others are not `ok`."""
+    limits, E = precision(F), F - discrete * la.eye(F)
+    X = _as_symmetric_as(la, C, stein.sums(la, discrete, E, [C]).costs[0])
+
+    def terms(E: Array, X: Array, C: Array) -> Array:
+        drift = la.mm(X, E)
+        return C + drift + la.mm(la.t(E), X + drift if discrete else X)
+
+    N = abs(terms(E, X, C)) + expansion.ROUNDINGS * limits.eps * terms(abs(E), abs(X), abs(C))
+    envelope = bounds.envelope(la, jnp.maximum(N, la.t(N)))
+    (Z,), _, stable, _ = stein.sums(la, discrete, E, [envelope], enough=stein.ROUGH)
+    ok = stable & bounds.small_on_diagonal(la, Z, X, limits.easy)
+    return contract.Lyapunov(X, jnp.zeros_like(ok, jnp.int32), ok, ok)
+
+
+def careful(discrete: bool, on_cpu: bool, F: Array, C: Array) -> contract.Lyapunov:
     """Balance, then correct by precise residuals: through a Schur form if the device has one."""
-    valid = finite(F, C)
-    F, C = la.where(valid, F, 0 if discrete else -la.eye(F)), la.where(valid, C, 0)
-    d = balance.state_units(F, 0 * F, 0 * F)
-    F, C = F * d / d.mT, C * d * d.mT
-    limits = precision(F)
-    invert, solvable = (_schur if kernels.on_cpu else _squaring)(kernels, discrete, F)
+    la, limits, valid = DENSE, precision(F), finite(DENSE, F, C)
+    F, given = la.where(valid, F, -la.eye(F) / 2), la.where(valid, C, 0)
+    d = balance.state_units(la, F - discrete * la.eye(F), 0 * F, 0 * F)
+    F, C = F * d / d.mT, given * d * d.mT
+    E = precise.add(F, -discrete * la.eye(F))
+    invert, solvable = (_schur if on_cpu else _squaring)(discrete, E.rounded)
 
-    def step(state: tuple) -> tuple:
-        k, X, error = state
-        ahead = precise.product(X, F)
-        terms = (
-            (precise.product(F.mT, ahead), -X) if discrete else (precise.product(F.mT, X), ahead)
+    def step(state: _Refining) -> _Refining:
+        X, running = state.X, state.change > limits.eps
+        drift = precise.product(la, X, E, jnp.zeros_like(X))
+        ahead = precise.add(X, drift) if discrete else X
+        correction = invert(precise.product(la, E.map(la.t), ahead, precise.add(C, drift)).rounded)
+        new = X + correction
+        balanced, own = (
+            la.size(correction * scale) / (la.size(new * scale) + limits.tiny)
+            for scale in (1, 1 / d / d.mT)
         )
-        correction = invert(precise.add(C, *terms).rounded)
-        running = error > limits.eps
-        size = la.size(correction) / (la.size(X + correction) + limits.tiny)
-        return k + 1, la.where(running, X + correction, X), jnp.where(running, size, error)
+        kept = la.choose(running, (new, jnp.maximum(balanced, own)), (X, state.change))
+        return _Refining(state.count + 1, *kept)
 
-    state = (jnp.int32(0), jnp.zeros_like(C), (valid & solvable).astype(C.dtype))
-    _, X, error = lax.while_loop(
-        lambda s: (s[0] < _REFINEMENTS) & (s[2] > limits.eps).any(), step, state
+    start = _Refining(jnp.int32(0), jnp.zeros_like(C), (valid & solvable).astype(C.dtype))
+    _, X, change = lax.while_loop(
+        lambda s: (s.count < _REFINEMENTS) & (s.change > limits.eps).any(), step, start
     )
     status = first_status(
         (~valid, Status.NOT_FINITE),
-        (~solvable, Status.SINGULAR if kernels.on_cpu else Status.NEEDS_CPU),
-        (error <= limits.careful, Status.OK),
+        (~solvable, Status.SINGULAR if on_cpu else Status.NEEDS_CPU),
+        (change <= limits.solution / 10, Status.OK),
         otherwise=Status.INACCURATE,
     )
-    return _Solution(la.where(status == Status.OK, X / d / d.mT, jnp.nan), status)
+    ok = status == Status.OK
+    X = la.where(ok, _as_symmetric_as(la, given, X / d / d.mT), jnp.nan)
+    return contract.Lyapunov(X, status, ok, ok)
 
 
-def _squaring(kernels: Kernels, discrete: bool, F: Array) -> tuple[Callable[[Array], Array], Array]:
-    invert = functools.partial(stable_lyapunov, kernels, discrete, F)
-    return lambda C: invert(C)[0], invert(0 * F)[1] < jnp.inf
+def _as_symmetric_as(la: Layout, C: Array, X: Array) -> Array:
+    return la.where(la.asymmetry(C) <= _SYMMETRIC * precision(C).eps, la.symmetric(X), X)
 
 
-def _schur(_: Kernels, discrete: bool, F: Array) -> tuple[Callable[[Array], Array], Array]:
-    """Bartels and Stewart's method: with `F = U T Uᴴ`, each column needs one triangular solve."""
-    T, U = lax.linalg.schur(lax.complex(F, 0 * F))
-    poles, eye = jnp.diagonal(T, axis1=-2, axis2=-1)[:, None, :], la.eye(T)
-    pairs = poles.conj().mT * poles - 1 if discrete else poles.conj().mT + poles
-    scale = abs(F).sum(-1).max(-1)
-    solvable = abs(pairs).min((-2, -1)) > 8 * precision(F).eps * (1 + scale if discrete else scale)
+def _squaring(discrete: bool, E: Array) -> tuple[Inverse, Array]:
+    def invert(C: Array) -> Array:
+        return stein.sums(DENSE, discrete, E, [C]).costs[0]
+
+    return invert, stein.sums(DENSE, discrete, E).stable
+
+
+def _schur(discrete: bool, E: Array) -> tuple[Inverse, Array]:
+    """Bartels and Stewart (1972): with `E = U T Uᴴ`, each column needs one triangular solve."""
+    la = DENSE
+    T, U = lax.linalg.schur(lax.complex(E, 0 * E))
+    poles, lower, eye = la.diagonal(T), T.conj().mT, la.eye(T)
+    pairs = poles.conj().mT + poles + discrete * poles.conj().mT * poles
+    solvable = abs(pairs).min((-2, -1)) > _CANCELLED * precision(E).eps * abs(E).sum(-1).max(-1)
 
     def invert(C: Array) -> Array:
         C = la.mm(U.conj().mT, C.astype(T.dtype), U)
+        ahead = eye + discrete * lower
 
         def column(j: Array, Y: Array) -> Array:
             pole, above, c = (lax.dynamic_slice_in_dim(x, j, 1, -1) for x in (poles, T, C))
-            known = la.mm(Y, above)
-            if discrete:
-                matrix, known = pole * T.conj().mT - eye, la.mm(T.conj().mT, known)
-            else:
-                matrix = T.conj().mT + pole * eye
-            y = lapack.solve_lower(matrix, -c - known)
+            y = lapack.solve_lower(lower + pole * ahead, -c - la.mm(ahead, la.mm(Y, above)))
             return lax.dynamic_update_slice_in_dim(Y, y, j, -1)
 
-        return la.mm(U, lax.fori_loop(0, F.shape[-1], column, 0 * C), U.conj().mT).real
+        return la.mm(U, lax.fori_loop(0, E.shape[-1], column, 0 * C), U.conj().mT).real
 
     return invert, solvable

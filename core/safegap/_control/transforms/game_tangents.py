@@ -2,8 +2,9 @@
 
 At a given level the game is a Riccati equation. At the least level `μ = 1/γ²` moves too, so as to
 keep a measure φ of closeness to the limit constant: `dμ = −∂φ/∂θ / ∂φ/∂μ`. On the margin M, φ is
-`tr M⁻¹`, and on the circle it is the trace of the worst-case loop's Gramian. Each is dominated by
-the one eigenvalue that ends feasibility, and is smooth, so the rule holds to every order.
+`tr M⁻¹`, and on the circle it is the energy of the worst disturbance, from the states that the
+disturbance reaches. Each is dominated by the one eigenvalue that ends feasibility, whatever the
+units and however slow the other poles, and is smooth, so the rule holds to every order.
 """
 
 import functools
@@ -36,6 +37,8 @@ class _Level(NamedTuple):
     """The game at one level, linearised."""
 
     K: Tangent
+    worst: Array
+    """The gain of the worst disturbance, up to a factor."""
     Phi: Array
     M: Array
     move: Callable[[Sequence[Tangent], Tangent], _Move]
@@ -61,7 +64,7 @@ def tangents(
     if halved:
         dA, dB, dD, dQ, dR = moves
         inner, dInner = along(
-            functools.partial(half_step.inner, solve), (A, B, Q, R), (dA, dB, dQ, dR)
+            functools.partial(half_step.inner, la, solve), (A, B, Q, R), (dA, dB, dQ, dR)
         )
         game, L, dL = (*inner[:2], D, *inner[2:4]), inner.L, dInner.L
         inner_moves = [*dInner[:2], dD, *dInner[2:4]]
@@ -85,12 +88,21 @@ def tangents(
         point = A, D, Q, root, Y, design.K + L
         dRoot = None if dGamma is None else -(root**2) * dGamma
         outer_moves = moves[0], moves[2], moves[3], dRoot, dY, plus(dK, dL)
-        dX, dK, dKw = along(functools.partial(half_step.outer, solve), point, outer_moves)[1]
+        dX, dK, dKw = along(functools.partial(_outer, solve), point, outer_moves)[1]
         dX, dK, dKw = only(designed, dX, dK, dKw)
     dGamma, dLeast, dLeastY = only(smooth, dGamma, dLeast, dLeastY)
     known = {"gamma": dGamma, "gamma_lower": dLeast, "X": dX, "K": dK, "Kw": dKw}
     known |= {"least": dLeast, "least_Y": dLeastY, "Y": dY if halved else None}
     return [known.get(name) for name in found._fields]
+
+
+def _outer(
+    solve: half_step.Solve, A: Array, D: Array, Q: Array, root: Array, Y: Array, gain: Array
+) -> tuple[Array, Array, Array]:
+    """Return X, K and Kw, from the inner solution at `root = 1/γ` and the whole gain on ξ."""
+    scaled = la.each(root) * D
+    X = half_step.value(la, solve, A, scaled, Q, Y, la.eye(D) - la.mm(scaled.mT, Y, scaled))
+    return X, la.mm(gain, A), la.mm(gain, D)
 
 
 def _least(
@@ -112,7 +124,10 @@ def _least(
 
     circle = ok & found.on_circle
     Phi = harmless(circle, limit.Phi)
-    ahead, behind = (_unit(linear.stein(backend, discrete, x, la.eye(Y))) for x in (Phi, Phi.mT))
+    ahead, behind = (
+        _unit(linear.stein(backend, discrete, loop, la.where(circle, la.mm(x, x.mT), la.eye(Y))))
+        for loop, x in ((Phi, limit.worst.mT), (Phi.mT, game[2]))
+    )
     loop_weight = la.mm(ahead, behind + la.mm(Phi, behind) if discrete else behind)
     eye = la.eye(limit.M)
     inverse = _unit(linear.solve(backend, limit.M + precision(Y).offset * eye, eye))
@@ -158,7 +173,9 @@ def _at_level(
         assert dPhi is not None and dM is not None
         return _Move(dX, dGains[:, :m], dPhi, dM)
 
-    return _Level(gains[:, :m], point.Phi, la.eye(D) - la.mm(pull[:, m:], scaled), move)
+    return _Level(
+        gains[:, :m], gains[:, m:], point.Phi, la.eye(D) - la.mm(pull[:, m:], scaled), move
+    )
 
 
 def _bounded(
@@ -183,7 +200,7 @@ def _bounded(
         dY = la.symmetric(linear.stein(backend, False, Phi, change))
         return _Move(dY, None, dA - la.mm(dG, Y) - la.mm(G, dY), -la.mm(half, dY, half))
 
-    return _Level(None, Phi, la.eye(Y) - la.mm(half, Y, half), move)
+    return _Level(None, la.mm(game[2].mT, Y), Phi, la.eye(Y) - la.mm(half, Y, half), move)
 
 
 def _unit(x: Array) -> Array:

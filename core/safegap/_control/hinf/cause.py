@@ -1,0 +1,41 @@
+"""Whether one cause ends feasibility. Where two tie, the least γ or its gain has a kink."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from safegap._control.hinf.probe import Probe
+from safegap._control.precision import precision
+from safegap._linalg import Layout
+
+_APART = 2  # the margin's bound over the circle's grows only like the inverse root of the offset
+
+
+def single(la: Layout, discrete: bool, limit: Probe) -> Array:
+    """A second cause at a distance d₂ spoils a derivative by about `(d₁/d₂)^(3/2)`."""
+    share = precision(limit.X).derivative ** (2 / 3)
+    circle = one_pole(la, discrete, limit) & (limit.to_margin > _APART * limit.to_circle)
+    margin = (limit.isolation < share) & (limit.to_margin < share * limit.to_circle)
+    return jnp.where(limit.on_circle, circle, margin)
+
+
+def one_pole(la: Layout, discrete: bool, limit: Probe) -> Array:
+    """Whether one real pole, or one pair, is about to reach the boundary.
+
+    The eigenvalues of the product of the worst-case loop's Gramians go like the inverse distance
+    from each peak's own limit, whatever its width. Its power sums count the large ones.
+    """
+    limits, Phi = precision(limit.X), limit.Phi
+    share = limits.derivative ** (2 / 3)
+    P = la.mm(la.normalised(limit.gramian), la.normalised(limit.energy))
+    P = P / la.each(la.trace(P))
+    square = la.mm(P, P)
+    second, third = la.trace(square), la.inner(la.t(square), P)
+    beyond_one, beyond_two = (1 - second) / 2, 2 * (1 - 3 * second + 2 * third) / 3
+
+    # Two real poles have a variance that is not negative. A pair has minus its frequency squared.
+    turned = la.mm(square, Phi) / la.each(second)
+    real = la.trace(turned)
+    imaginary = real**2 - la.inner(la.t(turned), Phi)
+    decay = real + discrete * (real**2 + imaginary) / 2
+    noise = (4 * beyond_two**2 + 16 * limits.eps) * la.squared_norm(Phi)
+    return (beyond_one < share) | (beyond_two < share) & (imaginary > decay**2 + noise)

@@ -1,0 +1,203 @@
+"""One solve of the game at a level `t = γ²`, and what it proves about the least level.
+
+The game is a Riccati equation with the inputs `[u; w]` and `−tI` added to w's cost. From a state
+x₀, its value `f(t) = x₀ᵀXx₀` is a constant plus `∫ dρ(s)/(t − s)` over the spectrum of a symmetric
+operator whose norm is the least level t*. So a feasible level bounds t* from below in two ways,
+both of Rayleigh-Ritz type, which hold for any x₀ and are sharp for a good one:
+
+- The margin `tI − DᵀXD` must stay definite, and f is convex. So a Newton step on the margin ends
+  at or below t*. In continuous time the margin is `X⁻¹`, which is concave in 1/t.
+- `t − t* ≤ −2f′/f″`. Where a pole reaches the stability boundary, f has a square-root singularity
+  and that bound is four times the true distance.
+
+For the game itself see Başar and Bernhard, H∞-Optimal Control and Related Minimax Design Problems
+(1995), chapters 3 and 4.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from safegap._control.precision import precision
+from safegap._control.riccati import bounds, doubling, expansion, stein
+from safegap._linalg import Layout, precise
+
+# X's error feeds back through the disturbance. Below a loop gain of 1/4 an exact solution exists
+# nearby, by Kantorovich's theorem; half of that leaves room for the terms of second order.
+_FIRM = 1 / 8
+_RESERVE = 1 / 8  # of each bound's distance, held back for the rounding in its own evaluation
+
+
+class Game(NamedTuple):
+    problem: expansion.Problem
+    """On `[x; u; w]`, without the level."""
+    disturbances: int
+    sigma: Array | None = None
+    """If given, solve for `Y = X(I + σX)⁻¹`, which stays finite where X does not. Then every X
+    below stands for Y, and the gains act on `(I + σX)x`. It is for continuous time."""
+
+
+class Probe(NamedTuple):
+    level: Array
+    X: Array
+    gains: Array
+    """`[u; w] = −gains · x`."""
+    Phi: Array
+    """The worst-case loop."""
+    margin: Array
+    """`tI − DᵀXD`, or `I − σY`."""
+    energy: Array
+    """`−dX/dt`: the energy of the worst disturbance from each state."""
+    gramian: Array
+    """Of the worst-case loop, driven by the disturbance."""
+    solved: Array
+    """The loop is stable, `X ⪰ 0` and the margin is definite."""
+    feasible: Array
+    """And that holds whatever X's error is."""
+    accurate: Array
+    """Refining X would gain nothing that matters."""
+    to_margin: Array
+    to_circle: Array
+    """The two bounds on `t − t*`, as computed."""
+    lower: Array
+    """A bound on t* with rounding counted."""
+    isolation: Array
+    """The margin's least eigenvalue over its next, roughly."""
+    sensitivity: Array
+    """The relative change of the Gramians when the loop is rounded."""
+
+    @property
+    def on_circle(self) -> Array:
+        return self.to_circle < self.to_margin
+
+
+def at_level(la: Layout, problem: expansion.Problem, p: int, level: Array) -> expansion.Problem:
+    """Add `−tI` to the cost of the last p inputs."""
+    eye = la.eye(problem.cost.high)
+    last = la.mm(la.part(eye, columns=slice(-p, None)), la.part(eye, slice(-p, None)))
+    return problem._replace(cost=precise.add(problem.cost, -la.each(level) * last))
+
+
+def probe(
+    la: Layout,
+    discrete: bool,
+    game: Game,
+    level: Array,
+    start: tuple[Array, Array],
+    active: Array,
+    rising: Array,
+) -> Probe:
+    """Solve from the X and gains of `start`. With `rising`, they belong to a higher level."""
+    X, gains, local, G = _corrected(la, discrete, game, level, start, active, rising)
+    limits, eye, w = precision(X), la.eye(X), slice(-game.disturbances, None)
+    B, worst = expansion.inputs(la, game.problem), la.part(gains, w)
+    D, give = la.part(B, columns=w), -la.part(local.inverse, w, w)
+    margin = -la.part(local.weight, w, w) if game.sigma is None else eye - game.sigma * X
+    solved = active & la.semidefinite(X) & la.positive(margin)
+
+    effort = la.mm(la.t(worst), worst)
+    costs = effort, bounds.envelope(la, abs(local.residual) + local.noise)
+    first = stein.sums(la, discrete, local.Phi, costs, [la.mm(D, give, la.t(D))], active=solved)
+    (energy, Z), (gramian,), solved = first.costs, first.gramians, solved & first.stable
+
+    # Half of d²X/dt², from the change of the gains with the level.
+    ahead = energy + la.mm(energy, local.Phi) if discrete else energy
+    lead = la.mm(B, la.part(local.inverse, columns=w), worst)
+    source = la.mm(la.t(ahead), 2 * lead - la.mm(G, ahead)) + la.mm(la.t(worst), give, worst)
+    (bend,) = stein.sums(la, discrete, local.Phi, [source], active=solved).costs
+    # The states that the disturbance both reaches best and exploits best.
+    reached = la.normalised(gramian)
+    states = la.normalised(la.mm(reached, la.normalised(energy), reached))
+    slope, curvature = la.inner(states, energy), la.inner(states, bend)
+    curved = (slope > 0) & (curvature > 0)
+    to_circle = jnp.where(curved, jnp.minimum(slope / curvature, level), level)
+    circle_blur = jnp.where(curved, la.inner(states, Z) / slope, 0)
+    slip = la.inner(la.mm(abs(energy), abs(local.Phi)), abs(reached))
+    sensitivity = limits.eps * slip / (abs(la.inner(reached, effort)) + limits.tiny)
+
+    weakest, isolation = _weakest(la, margin)
+    if game.sigma is None:
+        room, along = la.inner(weakest, margin), discrete * la.mm(D, weakest, la.t(D))
+        error = la.inner(along, Z) + limits.eps * la.inner(abs(weakest), abs(margin))
+        slope, clear = la.trace(weakest) + la.inner(along, energy), error <= room / 2
+    else:
+        room = la.inner(weakest, la.mm(X, margin))
+        error = la.inner(weakest, Z) + limits.eps * la.inner(abs(weakest), abs(X))
+        slope = la.inner(weakest, energy) + room / level
+        clear = la.total(game.sigma) * error <= la.inner(weakest, margin) / 2
+    to_margin, margin_blur = jnp.where(room > 0, room / slope, level), error / slope
+
+    def proven(distance: Array, blur: Array) -> Array:
+        reserve = _RESERVE * jnp.minimum(distance, level - distance) + 4 * sensitivity * distance
+        return level * (1 - 4 * limits.eps) - distance - reserve - 2 * abs(blur)
+
+    lower = jnp.fmax(proven(to_circle, circle_blur), proven(to_margin, margin_blur))
+    feasible = solved & (la.inner(Z, gramian) < _FIRM) & clear
+    return Probe(
+        level=level,
+        X=X,
+        gains=gains,
+        Phi=local.Phi,
+        margin=margin,
+        energy=energy,
+        gramian=gramian,
+        solved=solved,
+        feasible=feasible,
+        accurate=la.trace(Z) <= limits.easy / 10 * la.trace(X),
+        to_margin=to_margin,
+        to_circle=to_circle,
+        lower=jnp.where(feasible, jnp.fmax(lower, 0), 0),
+        isolation=isolation,
+        sensitivity=sensitivity,
+    )
+
+
+def _corrected(
+    la: Layout,
+    discrete: bool,
+    game: Game,
+    level: Array,
+    start: tuple[Array, Array],
+    active: Array,
+    rising: Array,
+) -> tuple[Array, Array, expansion.Local, Array]:
+    """One step of defect correction. Return X, the gains, the expansion there and its G."""
+    (X, gains), sigma = start, game.sigma
+    problem, limits = at_level(la, game.problem, game.disturbances, level), precision(X)
+    B, n, extra = expansion.inputs(la, problem), la.shape(X)[0], jnp.zeros_like(X)
+    if sigma is None:
+        local, _ = expansion.around(la, discrete, problem, X, gains)
+    else:
+        # Y's equation is X's with `(I − σY)x` for x: that is, with n more inputs, held at `−σYx`.
+        def widened(x: Array) -> Array:
+            return la.block([[x, la.part(x, columns=slice(n))]])
+
+        plant, cost = problem.plant.map(widened), problem.cost.map(widened)
+        wide = problem._replace(plant=plant, cost=cost.map(lambda x: widened(la.t(x))))
+        local, missed = expansion.around(la, False, wide, X, la.block([[gains], [sigma * X]]), n)
+        local = local._replace(Phi=local.Phi - sigma * missed)
+        A, Q = (la.part(x.high, slice(n), slice(n)) for x in (plant, cost))
+        extra = sigma * (A + la.t(A) - sigma * Q)
+
+    G = expansion.coupling(la, B, local) + extra
+    fall = jnp.where(rising, limits.root_eps * abs(la.trace(X)), jnp.inf)
+    Y = doubling.solve(la, discrete, local.Phi, G, local.residual, active, fall=fall)
+    local = expansion.moved(la, discrete, B, local, Y)
+    if sigma is not None:
+        pull, slip = la.mm(extra, Y), la.mm(abs(Y), abs(extra), abs(Y))
+        local = local._replace(
+            Phi=local.Phi - pull,
+            residual=local.residual - la.mm(Y, pull),
+            noise=local.noise + expansion.ROUNDINGS * limits.eps * slip,
+        )
+    return X + Y, gains + local.step, local, expansion.coupling(la, B, local) + extra
+
+
+def _weakest(la: Layout, margin: Array) -> tuple[Array, Array]:
+    """Nearly the projector on the least eigenvalue's direction, and `Probe.isolation`."""
+    inverse = la.solve(margin, la.eye(margin))
+    inverse = inverse / la.each(la.trace(inverse))
+    square = la.mm(inverse, la.t(inverse))
+    fourth = la.mm(square, square)
+    return la.normalised(la.mm(fourth, fourth)), (1 - la.trace(square)) / 2

@@ -1,0 +1,33 @@
+"""From a residual to an error.
+
+A small residual is no small error. But a stable loop's Lyapunov operator keeps the Loewner order,
+so if `−Δ ⪯ residual ⪯ Δ`, then to first order `−Z ⪯ error ⪯ Z`, where Z solves the loop's equation
+with Δ as its cost.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from safegap._control.precision import precision
+from safegap._linalg import Layout
+
+
+def envelope(la: Layout, N: Array) -> Array:
+    """A diagonal Δ with `−Δ ⪯ M ⪯ Δ`, for every M that the symmetric N bounds entrywise.
+
+    Gershgorin's theorem gives one for any weights. These make it independent of the states' units.
+    """
+    limits = precision(N)
+    weights = jnp.sqrt(la.diagonal(N) + limits.eps * la.column_sums(N) + limits.tiny)
+    return la.eye(N) * (la.mm(1 / weights, N) * weights)
+
+
+def gain_error(la: Layout, Z: Array, lead: Array, F: Array, slip: Array) -> Array:
+    """Bound the Frobenius norm of `lead · δX · F + δK`, for `−Z ⪯ δX ⪯ Z` and `|δK| ≤ slip`."""
+    left, right = la.inner(lead, la.mm(lead, Z)), la.inner(F, la.mm(Z, F))
+    return jnp.sqrt(abs(left)) * jnp.sqrt(abs(right)) + jnp.sqrt(la.squared_norm(slip))
+
+
+def small_on_diagonal(la: Layout, Z: Array, X: Array, tolerance: float) -> Array:
+    """Whether each state's error is small beside its own part of X, so that units do not matter."""
+    return la.total(jnp.maximum(la.diagonal(Z) - tolerance * abs(la.diagonal(X)), 0)) == 0

@@ -1,0 +1,50 @@
+"""Evidence that a failure is the problem's fault, and not the arithmetic's."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from safegap._control.precision import precision
+from safegap._control.riccati import stein
+from safegap._linalg import Layout
+
+
+class _Staircase(NamedTuple):
+    count: Array
+    growing: Array
+    rest: Array
+    """The orthogonal projector on the states that have not been reached."""
+
+
+def unstabilizable(la: Layout, discrete: bool, E: Array, B: Array) -> Array:
+    """Whether a mode that B cannot reach is not stable.
+
+    The reachable states grow by one direction a step, as in the staircase form (Paige, "Properties
+    of numerical algorithms related to computing controllability", IEEE TAC 26, 1981).
+    """
+    limits, (n, m), eye = precision(E), la.shape(B), la.eye(E)
+    negligible = limits.eps**0.8  # each step can magnify the rounding of those before it
+    drift, B = la.normalised(E), B / (la.column_sums(abs(B)) + limits.tiny)
+    order = la.enter(jnp.arange(n + m, dtype=E.dtype)[None, None])
+
+    def step(state: _Staircase) -> _Staircase:
+        rest = state.rest
+        candidates = la.mm(rest, la.block([[B, drift - la.mm(drift, rest)]]))
+        sizes = la.column_sums(candidates**2)
+        best = jnp.argmax(sizes, la.columns, keepdims=True).astype(E.dtype)
+        new = la.mm(rest, la.mm(candidates, la.t((order == best).astype(E.dtype))))
+        growing = state.growing & (la.squared_norm(new) > negligible**2)
+        smaller = rest - new * la.t(new) / la.each(la.squared_norm(new))
+        return _Staircase(state.count + 1, growing, la.where(growing, smaller, rest))
+
+    start = _Staircase(jnp.int32(0), la.size(B) > 0, eye + jnp.zeros_like(E))
+    rest = lax.while_loop(lambda s: s.growing.any() & (s.count < n), step, start).rest
+    rate = la.each(jnp.minimum(la.size(E) / n, 1) if discrete else la.size(E) / n)
+    hidden = la.mm(rest, E, rest) - rate * (eye - rest)
+    return (la.trace(rest) > 0.5) & ~stein.sums(la, discrete, hidden, enough=stein.ROUGH).stable
+
+
+def convex(la: Layout, cost: Array, R: Array) -> Array:
+    """With `[Q, S; Sᵀ, R] ⪰ 0` and `R ≻ 0`, only the plant can stand in the way of a solution."""
+    return la.semidefinite(cost) & la.positive(R)
