@@ -47,11 +47,11 @@ inline LyapunovAnswer<Wide, kAny> bartels_stewart(bool discrete, const Matrix<Wi
       nearest = min(nearest, magnitude(a + b + a * b * double(discrete)));
     }
   }
-  const bool cancels = any(nearest <= kCancelling * limits.eps * (scale + double(discrete)));
+  const auto cancels = [&](double eps) { return any(nearest <= kCancelling * eps * (scale + double(discrete))); };
 
   Matrix<Wide, kAny> X = zeros_like(C);
   Real before = kInfinity;
-  for (int k = 0; k < kMostRefinements && schur.converged && !cancels; ++k) {
+  for (int k = 0; k < kMostRefinements && schur.converged && !cancels(Real::kEps); ++k) {
     Matrix<Real, kAny> correction = back_substitute(discrete, schur, as<Real>(eq.residual(X)));
     if (any(eq.is_symmetric)) correction = symmetric(correction);
     X = X + as<Wide>(correction);
@@ -62,7 +62,7 @@ inline LyapunovAnswer<Wide, kAny> bartels_stewart(bool discrete, const Matrix<Wi
   }
   // A stable F has a solution however near the boundary it is.
   LyapunovAnswer<Wide, kAny> answer = lyapunov(discrete, F, C, limits);
-  rule(answer.status, Flags<Wide>::all(true), cancels ? kSingular : kInaccurate);
+  rule(answer.status, Flags<Wide>::all(true), cancels(limits.eps) ? kSingular : kInaccurate);
   return answer;
 }
 

@@ -87,6 +87,7 @@ template <class T, int N, int M, int P> struct Game {
 template <class T, int N> struct Saddle {
   Matrix<T, N> Phi, costate, residual, G;  // the worst-case loop; X(I + hΦ); G only if asked for
   Vector<Narrow<T>, N> Delta;
+  Narrow<T> slip = 0.0;  // the relative error of Φ that the costate's leaves
 
   template <int M, int P>
   SAFEGAP_OUTLINE Saddle(const Game<T, N, M, P>& game, T mu, const Narrow<T>* sigma, const Matrix<T, N>& X, bool with_G) {
@@ -123,6 +124,7 @@ template <class T, int N> struct Saddle {
       const Matrix<T, N> missed = Phi - first;
       const auto second_order = spread_back(missed, spread_back(X, spread(missed, doubt.t)));
       doubt.add(1 / rounding<T>(X.rows()) * second_order);
+      slip = size(missed) / size(Phi);
     }
     Delta = doubt.with(residual);
   }

@@ -70,7 +70,7 @@ template <class T, int N, int M, int P>
 SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, bool least, const Limits& limits) {
   using V = Narrow<T>;
   constexpr bool kLastTier = T::kEps < 1e-20;
-  constexpr double kPoleWithin = 10;    // offsets: a margin's witness this near means that X has a pole
+  constexpr double kPoleWithin = 6;     // offsets: a margin's witness this near means that X has a pole
   constexpr double kIsolated = 2;       // squarings that a simple eigenvalue of the margin takes
   constexpr double kQuickGap = 1e-8;    // a wider gap between the bounds is worth a more precise tier
   const Game<T, N, M, P>& game = s.game;
@@ -84,8 +84,11 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
   const Flags<T> searched = b.rounds > 0.0;
   rule(answer.status, searched & (answer.gamma < answer.gamma_lower), kInfeasible);
   const double widest = kLastTier || s.X.rows() > 24 ? limits.level : 2 * limits.offset + kQuickGap;
-  Flags<T> open = (answer.status == V(kOpen)) & (b.feasible <= b.proven * (1 + widest));
+  Flags<T> open = (answer.status == V(kOpen)) & (b.feasible <= b.proven * (1 + widest)) & (b.proven <= b.feasible);
   if (!least) open &= answer.gamma <= answer.least;
+#ifdef TRACE
+    for (int l = 0; l < T::kLanes; ++l) if (answer.status[l]==kOpen && !open[l]) __builtin_printf("FAIL gap %.2g rounds %g peak %.2g\n", b.feasible[l]/b.proven[l]-1, b.rounds[l], s.peak.error[l]/s.peak.value[l]);
+#endif
   if (!any(open)) return answer;
 
   const T limit = T(1.0) / T(b.feasible);
@@ -121,8 +124,14 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
     }
     const Settled<T, N> settled(game, mu, nullptr, X, solved, limits);
     ok = solved & deliver(game, mu, X, settled, limits, answer);
+#ifdef TRACE
+    for (int l = 0; l < T::kLanes; ++l) if ((exact|eased)[l] && !ok[l]) __builtin_printf("FAIL edge=%d solved=%d holds=%d acc=%d rel=%.2g X=%.2g res=%.2g Delta=%.2g\n", edge.achievable[l], solved[l], settled.error.holds[l], settled.accurate[l], narrow(trace(settled.error.Y)/trace(X))[l], size(X)[l], size(settled.at.residual)[l], size(settled.at.Delta)[l]);
+#endif
     simple &= (!eased) | well_conditioned(discrete, settled, eased, limits);
   }
+#ifdef TRACE
+  __builtin_printf("conclude holds=%d achievable=%d ok=%d trY/trX=%.2g unbounded=%d simple=%d\n", edge.error.holds[0], edge.achievable[0], ok[0], narrow(trace(edge.error.Y)/trace(s.X))[0], unbounded[0], simple[0]);
+#endif
   rule(answer.status, ok, kOk);
   answer.differentiable = Flags<T>::all(least) & simple & (ok | (answer.status == V(kNeedsSlack)));
   return answer;

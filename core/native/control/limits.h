@@ -1,7 +1,7 @@
 // The statuses, and what `ok` promises of the numbers stored in each precision.
 #pragma once
 
-#include "linalg/pack.h"
+#include "linalg/matrix.h"
 
 namespace safegap::SAFEGAP_ISA {
 
@@ -28,6 +28,11 @@ constexpr Limits kSingle{true, 0x1p-23, 3.5e-4, 1e-3, 1e-3, 1e-3, 1e-4, 1e-2};
 // Doubling and squaring take log₂(18/d) steps for a pole at a distance d from the unit circle.
 // They give up where d is a few dozen roundings of the arithmetic, and at one rounding of float64.
 template <class T> constexpr int kMostDoublings = T::kEps > 1e-10 ? 21 : T::kEps > 1e-20 ? 48 : 56;
+
+// Units are powers of two, so a balanced matrix rounds as the user's will.
+SAFEGAP_MATRIX Matrix<T, R, C> as_stored(const Matrix<T, R, C>& a, const Limits& limits) {
+  return entrywise(a, [&](int k) { return T(stored(narrow(a[k]), limits.single)); });
+}
 
 // Set the status of the lanes that have none yet and where `holds`.
 template <class T> SAFEGAP_INLINE void rule(T& status, Flags<T> holds, Status cause) {

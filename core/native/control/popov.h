@@ -41,7 +41,10 @@ template <class T, int N, int P> struct Popov {
   Matrix<T, N> Phi, Q;
   Matrix<T, N, P> B, S;
   Matrix<T, P> R;
+  Matrix<V, N, P> S_terms;  // the magnitudes that were summed to give S and R
+  Matrix<V, P> R_terms;
   Vector<V, N> doubt;  // how far the cost on the adjoint state may be off
+  V slip = 0.0;        // and the relative error of the matrices, beyond their own rounding
 
   // zI − F = (it(I + hΦ/2) − Φ)/(1 − ith/2)
   SAFEGAP_OUTLINE Reading<V> at(const Frequency<V>& f, Flags<T> active, bool with_error = false) const {
@@ -75,9 +78,9 @@ template <class T, int N, int P> struct Popov {
     const Vector<V, P> weights = magnitude(w);
     const V rise = abs(f.tau * f.sine), lead = fma(rise, half, abs(f.cosine));
     const auto terms = plus(lead * (spread(Phi, state) + spread(B, weights)), rise, state);
-    const V costs = inner(state, plus(spread(Q, state), 2.0, spread(S, weights))) + inner(weights, spread(R, weights));
+    const V costs = inner(state, plus(spread(Q, state), 2.0, spread(S_terms, weights))) + inner(weights, spread(R_terms, weights));
     const V uncertain = summed(n, [&](int i) { return doubt[i] * adjoint[i] * adjoint[i]; });
-    reading.error = fma(fma(inner(adjoint, terms), 2.0, costs), 2 * rounding<T>(n), lead * lead * uncertain);
+    reading.error = fma(fma(inner(adjoint, terms), 2.0, costs), slip + 2 * rounding<T>(n), lead * lead * uncertain);
     return reading;
   }
 };

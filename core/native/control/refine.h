@@ -49,32 +49,41 @@ class Refinement {
     // Corrections in float64 are cheap and nearly always enough.
     bool solved = false;
     for (int k = 0; k < 2 && !solved; ++k) solved = attempt<Real>(starts[k]);
-    const bool hopeless = !solved && blames_input();
+    const bool hopeless = !solved && unreachable(Real::kEps);
     for (int k = 2; k < 4 && !solved && !hopeless; ++k) solved = attempt<Real>(starts[k]);
     for (int k = 0; k < 4 && !solved && !hopeless && n <= kLargestWide; ++k) solved = attempt<Wide>(starts[k]);
 
-    // What rounding the data could make unsolvable is refused, even where it can be solved as stored.
-    if (hopeless || (solved && suspect_ && blames_input())) answer_.status = kUnstabilizable;
-    else if (solved) answer_.status = fragile_ ? kMarginal : kOk;
-    else if (marginal_) answer_.status = kMarginal;
+    // What one rounding of float64 could make unsolvable is refused, though it can be solved as stored.
+    if (hopeless || (solved ? suspect_ && unreachable(Real::kEps) : unreachable(limits_.eps))) answer_.status = kUnstabilizable;
+    else if (solved) answer_.status = fragile_ && !all_costly() ? kMarginal : kOk;
+    else if (marginal_ && !all_costly()) answer_.status = kMarginal;
     else answer_.status = convex() ? kInaccurate : kNoSolution;
     return answer_;
   }
+
+  // After a failure, the attempt with the least residual, if any was finite.
+  const Matrix<Wide, kAny>& nearest() const { return nearest_; }
 
  private:
   using Square = Matrix<Wide, kAny>;
   using Local = Expansion<Wide, kAny, kAny>;
   static constexpr int kMostCorrections = 12;
   static constexpr double kSettled = 1e-19;       // a relative correction that no result shows
+  static constexpr double kSuspect = 1e8;         // a balanced X or a loop this large needs a reason
   static constexpr double kFragile = 0.05;        // of the margin of stability, used up by rounding
   static constexpr double kNearBoundary = 1e-5;   // relative to the loop's size
 
-  bool blames_input() const { return unstabilizable(p_.discrete, p_.E(), p_.B, 4 * limits_.eps); }
+  bool unreachable(double eps) const { return unstabilizable(p_.discrete, p_.E(), p_.B, 4 * eps); }
 
   // With such a cost a stabilizable plant has a solution, unless a pole sits on the boundary.
   bool convex() const {
     return any(positive(p_.R)) && any(semidefinite(p_.equation().H, limits_.root_eps) |
                                       (size(p_.equation().H) <= limits_.root_eps * size(p_.Q)));
+  }
+
+  // Then no optimal pole can sit on the boundary.
+  bool all_costly() const {
+    return any(positive(p_.R) & positive(shifted(p_.equation().H, -limits_.root_eps, diagonal_magnitude(p_.Q))));
   }
 
   template <class Low> SAFEGAP_OUTLINE bool attempt(Real start) {
@@ -93,6 +102,8 @@ class Refinement {
       before = change;
     }
     if (!any(finite(at.residual))) return false;
+    if (const Real residual = size(at.residual) / size(X); any(residual < least_residual_))
+      least_residual_ = residual, nearest_ = units_.dual(X);
 
     const Matrix<Low, kAny> Phi = as<Low>(at.Phi), G = as<Low>(at.G(p_));
     const auto [Y, holds] = error_bound(p_.discrete, Phi, &G, at.Delta, yes);
@@ -100,9 +111,9 @@ class Refinement {
       marginal_ = marginal_ || on_boundary(X, at);
       return false;
     }
-    const Real growth = amplification(p_.discrete, as<Low>(stored_loop(p_, at.K, limits_)), yes);
-    suspect_ = !any(growth * limits_.eps < 1e-3) || any(size(X) * limits_.root_eps > 1.0);
-    fragile_ = fragility(at, Phi, G);
+    const Real growth = amplification(p_.discrete, as<Low>(p_.E() - p_.B * as_stored(at.K, limits_)), yes);
+    suspect_ = any(max(growth, size(X)) > kSuspect);
+    fragile_ = fragile(at, Phi, G) && fragile(at, at.Phi, at.G(p_));
     answer_ = riccati_answer(p_, units_, X, at);
     answer_.K = scaled_rows(inputs_, answer_.K);
     answer_.differentiable = growth * limits_.eps <= limits_.derivative;
@@ -112,12 +123,12 @@ class Refinement {
   // Near a root with poles on the boundary, X can be accurate and its loop stable. Moving X by Δ
   // feeds back through G with a loop gain of about tr ΔΣ, for the loop's Gramian Σ of G. That is
   // 1/2 when Δ is the distance to such a root. Here Δ is what rounding the costs does.
-  template <class Low> bool fragility(const Local& at, const Matrix<Low, kAny>& Phi, const Matrix<Low, kAny>& G) const {
+  template <class Low> bool fragile(const Local& at, const Matrix<Low, kAny>& Phi, const Matrix<Low, kAny>& G) const {
     const Flags<Real> yes = Flags<Real>::all(true);
     const Square weight = shifted(zeros_like(p_.R), 1.0, diagonal_magnitude(p_.R));
     const Square noise = shifted(congruent(weight, at.K), 1.0, diagonal_magnitude(p_.Q));
     const Low gain = inner(stein(p_.discrete, Phi, as<Low>(noise), yes, kRough).X, gramian(p_.discrete, Phi, G, yes).X);
-    return any(magnitude(gain) * limits_.eps >= kFragile);
+    return any(magnitude(gain) * Real::kEps >= kFragile);
   }
 
   // X nearly solves the equation, and a slight move of its loop's poles decides stability.
@@ -136,6 +147,8 @@ class Refinement {
   Vector<Real, kAny> inputs_;
   Units<Wide, kAny> units_;
   WideAnswer answer_;
+  Square nearest_;
+  Real least_residual_ = kInfinity;
   bool marginal_ = false, fragile_ = false, suspect_ = false;
 };
 

@@ -6,7 +6,7 @@
 namespace safegap::SAFEGAP_ISA {
 
 template <class T, int N, int M> struct RiccatiAnswer {
-  Matrix<T, N> X, Phi, F;
+  Matrix<T, N> X, Phi;
   Matrix<T, M, N> K;
   Narrow<T> residual, status;
   Flags<T> differentiable;
@@ -53,52 +53,58 @@ SAFEGAP_OUTLINE Flags<T> accurate(const Problem<T, N, M>& p, const Units<T, N>& 
   if (p.cross) terms = terms + spread_back(p.S, w);
   const V rounded = size(spread(at.W_inverse, terms));
   const V gain_error = fma(rounded, rounding<T>(n), rows * columns);
-  return holds & (gain_error <= tolerance * fma(rounded, limits.eps, size(used))) & finite(value);
-}
-
-// Φ with K as it will be stored. It must be stable, and its conditioning decides the derivative.
-template <class T, int N, int M>
-SAFEGAP_OUTLINE Matrix<T, N> stored_loop(const Problem<T, N, M>& p, const Matrix<T, M, N>& K, const Limits& limits) {
-  return p.E() - p.B * entrywise(K, [&](int k) { return T(stored(narrow(K[k]), limits.single)); });
+  // So is a K near zero, against the rounding of its factors.
+  const V factors = fma(size(at.L) * size(diagonal_magnitude(X)), size(next), rounded);
+  return holds & (gain_error <= tolerance * fma(factors, V::kEps, size(used))) & finite(value);
 }
 
 template <class T, int N, int M>
 SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati_answer(const Problem<T, N, M>& p, const Units<T, N>& units,
                                                       const Matrix<T, N>& X, const Expansion<T, N, M>& at) {
   const Narrow<T> terms = size(p.Q) + size(at.cost) + (p.discrete ? 2.0 * size(X) : size(at.cost));
-  return {units.dual(X), scaled(units.d, at.Phi, units.inverse), scaled(units.d, at.F, units.inverse),
+  return {units.dual(X), scaled(units.d, at.Phi, units.inverse),
           scaled_columns(at.K, units.inverse), size(at.residual) / (terms + T::kTiny), kOpen, Flags<T>::all(true)};
 }
 
-// One pass of doubling. What it cannot certify stays open.
 template <class T, int N, int M>
-SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati(Problem<T, N, M>& p, const Limits& limits) {
+SAFEGAP_OUTLINE Flags<T> certified(const Problem<T, N, M>& p, const Units<T, N>& units, const Matrix<T, N>& X,
+                                   const Expansion<T, N, M>& at, Flags<T> active, const Limits& limits) {
   // If X ≻ 0 and Q_K ≻ 2Δ/θ, then X is a Lyapunov function for the loop and Y = θX bounds the
   // error, so no equation need be solved for it. This θ is also below the root of the rounding,
   // which makes the quadratic term negligible.
   constexpr double kTheta = T::kEps > 1e-10 ? 1e-4 : 1e-10;
+  Flags<T> ok = active & positive(X) & positive(shifted(at.cost, -2 / kTheta, at.Delta));
+  if (any(ok)) ok &= accurate(p, units, X, at, kTheta * X, limits);
+  if (!any(active & !ok)) return ok;
+  const Matrix<T, N> G = at.G(p);
+  const auto [Y, holds] = error_bound(p.discrete, at.Phi, &G, at.Delta, active & !ok);
+  return ok | (holds & accurate(p, units, X, at, Y, limits));
+}
 
+// Doubling, then one step of Newton's method where that is not enough: Kleinman, "On an iterative
+// technique for Riccati equation computations", 1968. What it cannot certify stays open.
+template <class T, int N, int M>
+SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati(Problem<T, N, M>& p, const Limits& limits) {
   T status = check_inputs(p, limits, Flags<T>::all(true));
   Equation<T, N> eq = p.equation();
   const Units<T, N> units = balance(eq.E, &eq.G, &eq.H);
   p.rescale(units);
-  const auto [X, solved] =
+  auto [X, solved] =
       doubling<T, N>(p.discrete, {units.dynamics(eq.E), units.dual(eq.G), units.cost(eq.H)}, status == T(kOpen));
-  const Expansion<T, N, M> at(p, X);
-
-  Flags<T> ok = solved & positive(X) & positive(shifted(at.cost, -2 / kTheta, at.Delta));
-  if (any(ok)) ok &= accurate(p, units, X, at, kTheta * X, limits);
-  if (any(solved & !ok)) {
-    const Matrix<T, N> G = at.G(p);
-    const auto [Y, holds] = error_bound(p.discrete, at.Phi, &G, at.Delta, solved & !ok);
-    ok |= holds & accurate(p, units, X, at, Y, limits);
+  Expansion<T, N, M> at(p, X);
+  Flags<T> ok = certified(p, units, X, at, solved, limits);
+  if (const Flags<T> again = solved & !ok; T::kEps < 1e-10 && any(again)) {
+    X = select(again, X + stein(p.discrete, at.Phi, at.residual, again, kRough * kRough).X, X);
+    at = Expansion<T, N, M>(p, X);
+    ok |= certified(p, units, X, at, again, limits);
   }
   // Derivatives are proportional to F, which cancels when a pole is large.
   if (p.discrete) ok &= size(p.A) * T::kEps <= size(at.F) * (limits.derivative / 16);
 
   RiccatiAnswer<T, N, M> answer = riccati_answer(p, units, X, at);
+  // With K as it will be stored the loop must be stable, and its conditioning decides the derivative.
   if (T::kEps < limits.eps) {
-    const T growth = amplification(p.discrete, stored_loop(p, at.K, limits), ok);
+    const T growth = amplification(p.discrete, p.E() - p.B * as_stored(at.K, limits), ok);
     answer.differentiable = growth * limits.eps <= limits.derivative;
     ok &= answer.differentiable;
   }

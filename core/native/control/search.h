@@ -24,6 +24,7 @@ template <class T, int N, int M, int P> struct Search {
   Bracket<V> bracket;
   Peak<V> peak;
   V margin = 0.0, squarings = 0.0;  // of the witness at the feasible level
+  V last_step = 0.0;                // Newton's, relative
   V polished = 0.0;                 // trials so far that missed the offset by little
   Flags<T> active{}, wants_peak{}, new_loop{};
 
@@ -40,7 +41,9 @@ template <class T, int N, int M, int P> struct Search {
     const Matrix<T, P> reach = congruent(X_lqr, game.D);
     const Vector<T, N> impulse = game.D * dominant(reach, 1e-2, 3, solved).vector;
     const V value = narrow(inner(impulse, X_lqr * impulse));
-    const V energy = follow(game, Saddle<T, N>(game, 0.0, nullptr, X_lqr, false), impulse, solved, 1e-2).level;
+    const Saddle<T, N> at(game, 0.0, nullptr, X_lqr, false);
+    const V energy = follow(game, at, impulse, solved, 1e-2).level;
+    if (!kLastTier) solved &= size(at.Delta) <= kLqrDoubt * size(diagonal_magnitude(X_lqr)) * sqrt(squares(at.Phi)) / 100;
     const auto terms = spread(game.D, ones<V, P>(reach.rows()));
     const Flags<T> harmless = solved & (size(reach) <= inner(terms, spread(X_lqr, terms)) * (T::kEps * 1e4));
     bracket.trial = kFirstCaution * (energy / value + (game.discrete() ? value : 0.0));
@@ -50,8 +53,7 @@ template <class T, int N, int M, int P> struct Search {
   }
 
   SAFEGAP_OUTLINE void try_level(const Limits& limits) {
-    constexpr double kWindow = 1e-3;  // how nearly the last trial must meet the offset, relative to it
-    constexpr double kClose = 1e-3;   // after a smaller step, Newton's next one needs no caution
+    constexpr double kWindow = 1e-2;  // how nearly the last trial must meet the offset, relative to it
     const double offset = limits.offset;
     Bracket<V>& b = bracket;
     const V g = b.trial;
@@ -70,18 +72,29 @@ template <class T, int N, int M, int P> struct Search {
     if (any(watched)) {
       witness = margin_witness(game, g, bounded(), found, X_lqr, watched, 1e-6);
       const Flags<T> usable = watched & finite(witness.level) & (witness.error < 0.1 * witness.level);
+      // Where rounding swamps the witness, a more precise tier is quicker than bisection.
+      if (!kLastTier) active &= !(watched & !finite(witness.error) & finite(witness.level));
       witness.level = select(usable, witness.level, 0.0), witness.error = select(usable, witness.error, 0.0);
     }
+#ifdef TRACE
+    if (active[0]) __builtin_printf("%s g=%.14g solved=%d feas=%d wit=%.14g err=%.2g peak=%.14g sq=%g\n", kLastTier?"DD":"64", g[0], solved[0], feasible[0], witness.level[0], witness.error[0], peak.value[0], witness.squarings[0]);
+#endif
     margin = select(feasible, witness.level, margin), squarings = select(feasible, witness.squarings, squarings);
     b.proven = max(b.proven, witness.level - witness.error);
+    const V before = b.estimate;
     b.estimate = max(max(b.proven, peak.value), witness.level);
 
     // Rounding blurs an ill-conditioned limit, so each further try is held to a looser standard.
     const V gap = g / b.estimate - 1.0, miss = abs(gap - offset);
     const Flags<T> arrived = feasible & (miss <= offset * (kWindow + polished * polished * polished));
     polished = select(miss < offset, polished + 0.5, polished);
-    const V step = min(abs(gap), 0.5);
-    b.trial = b.next(select((step > kClose) & (b.estimate > peak.value), 0.5 * step * step, V(offset)));
+    // Newton's step from above overshoots by its square times a curvature, which the last step shows.
+    // X may have a pole just below the limit, so the next trial allows for twice that.
+    const Flags<T> newton = feasible & (witness.level > peak.value);
+    const V step = min(abs(gap), 1.0), curvature = 2.0 * abs(b.estimate / before - 1.0) / (last_step * last_step);
+    const V caution = min(0.5 * step, select(last_step > 0.0, curvature, V(0.25)) * step * step);
+    last_step = select(newton, step, select(solved, V(0.0), last_step));
+    b.trial = b.next(select(newton, max(V(offset), caution), V(offset)));
     const Flags<T> stuck = b.closed(offset) & !(b.trial > b.feasible);
     active &= (b.rounds < kMostRounds<T>) & !(arrived | stuck | (b.proven > goal));
     wants_peak = active & new_loop & ((b.estimate * (1 + offset) <= b.failed) | !solved);
@@ -110,7 +123,7 @@ template <class T, int N, int M, int P> struct Search {
   template <class F> void each(F visit, const Search& o) {
     game.each(visit, o.game), bracket.each(visit, o.bracket), peak.each(visit, o.peak);
     visit(request, o.request), visit(goal, o.goal), visit(sigma, o.sigma), visit(X_lqr, o.X_lqr), visit(X, o.X);
-    visit(margin, o.margin), visit(squarings, o.squarings), visit(polished, o.polished);
+    visit(margin, o.margin), visit(squarings, o.squarings), visit(polished, o.polished), visit(last_step, o.last_step);
     visit(active, o.active), visit(wants_peak, o.wants_peak), visit(new_loop, o.new_loop);
   }
 };

@@ -9,6 +9,9 @@
 
 namespace safegap::SAFEGAP_ISA {
 
+// Both witnesses rest on LQR's solution. A tier whose residual there nears this does not search.
+constexpr double kLqrDoubt = 1e-8;
+
 template <class V> struct Witness {
   V level, error;
   V squarings;  // few mean that the margin's least eigenvalue is simple
@@ -37,7 +40,7 @@ SAFEGAP_OUTLINE Witness<Narrow<T>> margin_witness(const Game<T, N, M, P>& game, 
   using V = Narrow<T>;
   constexpr double kImpurity = 1e-3;
   constexpr int kMostSquarings = 5;
-  constexpr double kShortTail = 0.01;    // below it f − p is too near rounding for the mix
+  constexpr double kDistinct = 1e-4;     // a smaller difference from LQR's value p is too near rounding to mix
   constexpr double kEnergyDoubt = 1e-3;  // relative, and far above the tail's real error
   const T mu = T(1.0) / T(g);
   // The margin's inverse singles out the eigenvalue nearest zero, ever more sharply near the limit.
@@ -58,13 +61,21 @@ SAFEGAP_OUTLINE Witness<Narrow<T>> margin_witness(const Game<T, N, M, P>& game, 
   // In units of g.
   const T value = mu * inner(state, X * start), still = mu * inner(state, X_lqr * state);
   const V E = tail.level / g / g, gained = narrow(value - still), p = narrow(still);
-  V step = -gained / E, share = 1.0 / E;
+  V step = -gained / E, impulse = 0.0;
   if (game.discrete()) {
     const V half = 0.5 * (p - 1.0 - step), coupling = gained * gained / E;
     const V mixed = max(step, p - 1.0) + coupling / (sqrt(fma(half, half, coupling)) + abs(half));
-    step = select(E > kShortTail, mixed, narrow(value - 1.0) / (1.0 + E)), share = 2.0 / (1.0 + E);
+    const Flags<T> mix = (gained > kDistinct * p) & (1.0 + mixed - p > kDistinct * p);
+    step = select(mix, mixed, narrow(value - 1.0) / (1.0 + E));
+    impulse = select(mix, gained / (1.0 + mixed - p), V(1.0));
   }
-  return {fma(g, step, g), fma(tail.error, share, g * fma(abs(step), kEnergyDoubt, 4 * V::kEps)), squarings};
+  const V value_error = tail.error / g, share = 1.0 / fma(impulse, impulse, E), apart = impulse - 1.0;
+  V error = share * fma(value_error, 1.0 + 2.0 * abs(apart), kLqrDoubt * p * apart * apart);
+  error = select(value_error <= kEnergyDoubt * magnitude(mu * inner(start, X * start)), fma(abs(step), kEnergyDoubt, error), V(kInfinity));
+#ifdef TRACE
+  if (active[0]) __builtin_printf("     f=%.6g p=%.6g E=%.6g err=%.2g\n", narrow(value)[0], p[0], E[0], (tail.error/g)[0]);
+#endif
+  return {fma(g, step, g), g * (error + 4 * V::kEps), squarings};
 }
 
 // On the circle: the disturbance is a sinusoid. Around LQR's solution X₀, the tracking cost is the
@@ -73,11 +84,14 @@ template <class T, int N, int M, int P>
 SAFEGAP_OUTLINE Popov<T, N, P> tracking_cost(const Game<T, N, M, P>& game, const Matrix<T, N>& X_lqr) {
   const Saddle<T, N> at(game, 0.0, nullptr, X_lqr, true);
   const Matrix<T, N, P> XD = X_lqr * game.D;
-  Popov<T, N, P> popov{game.discrete(), transposed(at.Phi), -1.0 * at.G, XD, game.D,
-                       filled<T, P, P>(XD.cols(), XD.cols(), 0.0), at.Delta};
+  const Matrix<T, P> none = filled<T, P, P>(XD.cols(), XD.cols(), 0.0);
+  Popov<T, N, P> popov{game.discrete(), transposed(at.Phi), -1.0 * at.G, XD, game.D, none,
+                       magnitude(game.D), magnitude(none), at.Delta, at.slip};
   if (game.discrete()) {
     popov.B = t_times(at.costate, game.D), popov.S = game.D - at.G * XD;
     popov.R = sym_t_times(XD, popov.S);
+    popov.S_terms = popov.S_terms + magnitude(at.G) * magnitude(XD);
+    popov.R_terms = t_times(magnitude(XD), popov.S_terms);
   }
   return popov;
 }

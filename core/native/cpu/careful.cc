@@ -2,6 +2,7 @@
 
 #include "control/bartels_stewart.h"
 #include "control/careful_hinf.h"
+#include "control/careful_riccati.h"
 #include "cpu/operands.h"
 
 namespace safegap::SAFEGAP_ISA {
@@ -10,7 +11,7 @@ void careful_riccati(const Job& job, long long task) {
   const Lanes<1> lane{{task}, {true}};
   WideProblem problem = load_riccati<Wide, kAny, kAny>(job, lane);
   check_inputs(problem, limits_of(job), Flags<Wide>::all(true));
-  store_riccati(job, lane, Refinement(problem, limits_of(job)).solve());
+  store_riccati(job, lane, careful_riccati(problem, limits_of(job)));
 }
 
 void careful_lyapunov(const Job& job, long long task) {

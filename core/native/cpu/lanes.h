@@ -15,11 +15,44 @@ template <int W> struct Lanes {
 
 inline const Limits& limits_of(const Job& job) { return job.single ? kSingle : kDouble; }
 
+// Exchange lanes with entries in a square of vectors, in log₂ W rounds of perfect shuffles.
+template <class T> SAFEGAP_INLINE void exchange_axes(typename T::Raw (&square)[T::kLanes]) {
+  constexpr int W = T::kLanes;
+  typename Flags<T>::Raw low, high;
+  SAFEGAP_UNROLL for (int i = 0; i < W; ++i) low[i] = i / 2 + i % 2 * W, high[i] = low[i] + W / 2;
+  SAFEGAP_UNROLL for (int span = 1; span < W; span *= 2) {
+    typename T::Raw next[W];
+    SAFEGAP_UNROLL for (int i = 0; i < W / 2; ++i)
+      next[2 * i] = shuffled(square[i], square[i + W / 2], low), next[2 * i + 1] = shuffled(square[i], square[i + W / 2], high);
+    SAFEGAP_UNROLL for (int i = 0; i < W; ++i) square[i] = next[i];
+  }
+}
+
+// Whether a matrix can move a square at a time. A last square that would overhang is moved back.
+template <class S, class T, int R, int C> bool by_squares(const Stack& stack, const Matrix<T, R, C>& a) {
+  return kSame<S, typename T::Scalar> && a.count() == stack.rows * stack.cols && a.count() >= T::kLanes;
+}
+
 template <class T, int R, int C, class S>
 SAFEGAP_INLINE void gather(const S* data, const Stack& stack, const Lanes<T::kLanes>& lanes, Matrix<T, R, C>& a) {
+  constexpr int W = T::kLanes;
   const int rows = stack.rows, cols = stack.cols;
-  const S* from[T::kLanes];
-  for (int lane = 0; lane < T::kLanes; ++lane) from[lane] = data + lanes.task[lane] * stack.stride;
+  const S* from[W];
+  for (int lane = 0; lane < W; ++lane) from[lane] = data + lanes.task[lane] * stack.stride;
+  if constexpr (W > 1)
+    if (stack.stride && by_squares<S>(stack, a)) {
+      for (int next = 0; next < a.count(); next += W) {
+        const int k = next + W <= a.count() ? next : a.count() - W;
+        typename T::Raw square[W];
+        SAFEGAP_UNROLL for (int lane = 0; lane < W; ++lane) {
+          __builtin_memcpy(&square[lane], from[lane] + k, sizeof square[lane]);
+          __builtin_prefetch(from[lane] + k + W * stack.stride);
+        }
+        exchange_axes<T>(square);
+        SAFEGAP_UNROLL for (int i = 0; i < W; ++i) a[k + i].raw = square[i];
+      }
+      return;
+    }
   for (int i = 0; i < rows; ++i)
     for (int j = 0; j < cols; ++j) {
       const int k = i * cols + j;
@@ -57,7 +90,21 @@ template <class T, int M> Matrix<T, M> load_weight(const Job& job, int index, co
 template <class S, class T, int R, int C>
 SAFEGAP_INLINE void scatter(const Stack& stack, const Lanes<T::kLanes>& lanes, const Matrix<T, R, C>& a, Flags<T> kept,
                             S otherwise) {
+  constexpr int W = T::kLanes;
   const int rows = stack.rows, cols = stack.cols;
+  if constexpr (W > 1)
+    if (any(kept) && by_squares<S>(stack, a)) {
+      for (int next = 0; next < a.count(); next += W) {
+        const int k = next + W <= a.count() ? next : a.count() - W;
+        typename T::Raw square[W];
+        SAFEGAP_UNROLL for (int i = 0; i < W; ++i) square[i] = select(kept, a[k + i], T(otherwise)).raw;
+        exchange_axes<T>(square);
+        SAFEGAP_UNROLL for (int lane = 0; lane < W; ++lane)
+          if (lanes.busy[lane])
+            __builtin_memcpy(static_cast<S*>(stack.data) + lanes.task[lane] * stack.stride + k, &square[lane], sizeof square[lane]);
+      }
+      return;
+    }
   for (int lane = 0; lane < T::kLanes; ++lane) {
     if (!lanes.busy[lane]) continue;
     S* __restrict to = static_cast<S*>(stack.data) + lanes.task[lane] * stack.stride;

@@ -8,16 +8,18 @@
 
 namespace safegap::SAFEGAP_ISA {
 
-struct CopyLane {
-  int to, from;
+// Replaces some lanes of one state's fields by lanes of another's.
+template <class V> struct Merge {
+  typename Flags<V>::Raw picks;
 
-  template <class S, int W> void operator()(Mask<S, W>& a, const Mask<S, W>& b) const { a.set(to, b[from]); }
-  template <class S, int W> void operator()(Pack<S, W>& a, const Pack<S, W>& b) const { a.set(to, b[from]); }
-  template <class T, int R, int C> SAFEGAP_OUTLINE void operator()(Matrix<T, R, C>& a, const Matrix<T, R, C>& b) const {
-    auto* __restrict target = reinterpret_cast<typename T::Scalar*>(a.data) + to;
-    const auto* source = reinterpret_cast<const typename T::Scalar*>(b.data) + from;
-    const int count = a.count();
-    for (int k = 0; k < count; ++k) target[k * T::kLanes] = source[k * T::kLanes];
+  Merge() {
+    for (int lane = 0; lane < V::kLanes; ++lane) picks[lane] = lane;
+  }
+  void operator()(V& a, const V& b) const { a.raw = shuffled(a.raw, b.raw, picks); }
+  void operator()(Flags<V>& a, const Flags<V>& b) const { a.raw = shuffled(a.raw, b.raw, picks); }
+  template <int R, int C> SAFEGAP_OUTLINE void operator()(Matrix<V, R, C>& a, const Matrix<V, R, C>& b) const {
+    const Merge merge = *this;
+    for (int k = 0, count = a.count(); k < count; ++k) merge(a[k], b[k]);
   }
 };
 
@@ -31,18 +33,18 @@ template <class State, class V, class Work> class Station {
   explicit Station(Work work) : work_(work) {}
 
   SAFEGAP_OUTLINE void admit(const State& from, const Lanes<kWidth>& tasks) {
-    for (int source = 0; source < kWidth; ++source) {
-      if (!tasks.busy[source]) continue;
-      if (count() == 0) {
-        state = from, lanes = tasks;
-        for (int before = 0; before < source; ++before) lanes.busy[before] = false;
-        source = kWidth;
-      } else {
-        int free = 0;
-        while (lanes.busy[free]) ++free;
-        state.each(CopyLane{free, source}, from);
-        lanes.task[free] = tasks.task[source], lanes.busy[free] = true;
+    for (int source = 0; source < kWidth;) {
+      Merge<V> merge;
+      bool moves = false;
+      for (int lane = 0; lane < kWidth; ++lane) {
+        while (source < kWidth && !tasks.busy[source]) ++source;
+        if (lanes.busy[lane] || source == kWidth) continue;
+        lanes.task[lane] = tasks.task[source], lanes.busy[lane] = moves = true;
+        merge.picks[lane] = kWidth + source++;
       }
+      if (!moves) return;
+      if (!used_) state = from, used_ = true;  // which gives every matrix its shape
+      state.each(merge, from);
       while (count() == kWidth) work_(*this);
     }
   }
@@ -72,6 +74,7 @@ template <class State, class V, class Work> class Station {
   }
 
   Work work_;
+  bool used_ = false;
 };
 
 template <class S, int W> Lanes<W> only(Lanes<W> lanes, Mask<S, W> which) {

@@ -77,14 +77,17 @@ SAFEGAP_INLINE auto entrywise(const Matrix<T, R, C>& like, F entry) {
   using U = decltype(entry(0));
   Matrix<U, R, C> made(like.rows(), like.cols());
   U* __restrict out = made.data;
-  const int count = like.count();
-  SAFEGAP_APART for (int k = 0; k < count; ++k) out[k] = entry(k);
+  if constexpr (R * C != 0) {
+    for (int k = 0; k < R * C; ++k) out[k] = entry(k);
+  } else {
+    SAFEGAP_APART for (int k = 0, count = like.count(); k < count; ++k) out[k] = entry(k);
+  }
   return made;
 }
 
 SAFEGAP_MATRIX Matrix<T, R, C> filled(int rows, int cols, T value) {
   Matrix<T, R, C> made(rows, cols);
-  for (int k = 0; k < rows * cols; ++k) made[k] = value;
+  for (int k = 0; k < made.count(); ++k) made[k] = value;
   return made;
 }
 SAFEGAP_MATRIX Matrix<T, R, C> zeros_like(const Matrix<T, R, C>& a) {

@@ -25,6 +25,12 @@ template <class A> constexpr bool kSame<A, A> = true;
 constexpr double kInfinity = __builtin_inf();
 constexpr double kNaN = __builtin_nan("");
 
+template <class To, class From> SAFEGAP_INLINE To same_bits(From from) {
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
 template <class S> struct Format;
 template <> struct Format<double> {
   using Bits = unsigned long long;
@@ -102,8 +108,8 @@ template <class S, int W> struct Pack {
     made.raw = raw;
     return made;
   }
-  static SAFEGAP_INLINE Pack of_bits(Bits bits) { return of(__builtin_bit_cast(Raw, bits)); }
-  SAFEGAP_INLINE Bits bits() const { return __builtin_bit_cast(Bits, raw); }
+  static SAFEGAP_INLINE Pack of_bits(Bits bits) { return of(same_bits<Raw>(bits)); }
+  SAFEGAP_INLINE Bits bits() const { return same_bits<Bits>(raw); }
   SAFEGAP_INLINE S operator[](int lane) const {
     if constexpr (W == 1) return raw;
     else return raw[lane];
@@ -183,6 +189,18 @@ template <class S, int W> struct Pack {
   // The inverse of a power of two.
   friend SAFEGAP_INLINE Pack exact_inverse(Pack a) { return of_bits(2 * Format<S>::kOne - a.bits()); }
 };
+
+// Lane i of the result is lane `picks[i]` of a, or of b if that is W or more.
+template <class Raw, class Picks> SAFEGAP_INLINE Raw shuffled(Raw a, Raw b, Picks picks) {
+#if defined(__clang__)
+  constexpr int kWidth = sizeof a / sizeof a[0];
+  Raw made;
+  for (int i = 0; i < kWidth; ++i) made[i] = picks[i] < kWidth ? a[picks[i]] : b[picks[i] - kWidth];
+  return made;
+#else
+  return __builtin_shuffle(a, b, picks);
+#endif
+}
 
 using Real = Pack<double, 1>;
 
