@@ -5,25 +5,25 @@ last and spells each product out, so that tiny matrices fill vector lanes and GP
 """
 
 import functools
-import math
 import operator
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from safegap._linalg import lapack
 
 T = TypeVar("T")
 
+_SPELL_OUT = 4  # up to this depth a fused sum of outer products beats a batched matrix product
+
 
 class Layout:
     """Tasks first. Arrays are `[..., rows, columns]`, and a number per task is `[...]`."""
 
-    rows, columns = -2, -1
-    spell_out: float = 4
-    """Up to this depth a fused sum of outer products beats a batched matrix product."""
+    rows, columns, depth = -2, -1, -2
 
     def enter(self, x: Array) -> Array:
         return x
@@ -38,11 +38,16 @@ class Layout:
     def eye(self, like: Array) -> Array:
         """The identity with as many columns as `like`."""
         size = like.shape[self.columns]
-        return jnp.eye(size, dtype=like.dtype).reshape((1,) * (like.ndim - 2) + (size, size))
+        return jnp.asarray(np.eye(size, dtype=like.dtype)[(None,) * (like.ndim - 2)])
+
+    def paired(self, a: Array, b: Array) -> tuple[Array, Array]:
+        """The factors of each term of `a b`. The sum runs over the axis `depth`."""
+        return a[..., None], b[..., None, :, :]
 
     def product(self, a: Array, b: Array) -> Array:
-        if a.shape[-1] <= self.spell_out:
-            return _sum([a[..., k : k + 1] * b[..., k : k + 1, :] for k in range(a.shape[-1])])
+        if a.shape[-1] <= _SPELL_OUT:
+            terms = (a[..., k : k + 1] * b[..., k : k + 1, :] for k in range(a.shape[-1]))
+            return functools.reduce(operator.add, terms)
         return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
     def solve(self, matrix: Array, right: Array) -> Array:
@@ -52,10 +57,15 @@ class Layout:
         """Whether a symmetric matrix is positive definite."""
         return jnp.isfinite(self.total(lapack.cholesky(matrix)))
 
+    def whitening(self, matrix: Array) -> Array:
+        """An upper triangular U with `Uᵀ matrix U = I`, or NaN if there is none."""
+        return lapack.solve_lower(lapack.cholesky(matrix), self.eye(matrix) + 0 * matrix).mT
+
+    def sum(self, x: Array, axes: tuple[int, ...]) -> Array:
+        return x.sum(axes)
+
     def total(self, x: Array) -> Array:
-        if max(x.shape[-2:]) <= self.spell_out:
-            return _sum(list(jnp.unstack(_sum(list(jnp.unstack(x, axis=-2))), axis=-1)))
-        return x.sum((-2, -1))
+        return self.sum(x, (self.rows, self.columns))
 
     def mm(self, *factors: Array) -> Array:
         return functools.reduce(self.product, factors)
@@ -112,9 +122,7 @@ class Layout:
 
     def column_sums(self, x: Array) -> Array:
         """As a row."""
-        if x.shape[self.rows] > self.spell_out:
-            return x.sum(self.rows, keepdims=True)
-        return _sum([self.part(x, slice(i, i + 1)) for i in range(x.shape[self.rows])])
+        return jnp.expand_dims(self.sum(x, (self.rows,)), self.rows)
 
     def diagonal(self, x: Array) -> Array:
         """As a row."""
@@ -138,7 +146,7 @@ class Layout:
 class _Lanes(Layout):
     """Tasks last. Arrays are `[rows, columns, tasks]`."""
 
-    rows, columns, spell_out = 0, 1, math.inf
+    rows, columns, depth = 0, 1, 1
 
     def enter(self, x: Array) -> Array:
         return x.transpose(1, 2, 0)
@@ -150,41 +158,32 @@ class _Lanes(Layout):
         return number[None, None]
 
     def eye(self, like: Array) -> Array:
-        return jnp.eye(like.shape[1], dtype=like.dtype)[:, :, None]
+        return jnp.asarray(np.eye(like.shape[1], dtype=like.dtype)[:, :, None])
+
+    def paired(self, a: Array, b: Array) -> tuple[Array, Array]:
+        return a[:, :, None], b[None]
 
     def product(self, a: Array, b: Array) -> Array:
-        return _sum([a[:, k : k + 1] * b[k : k + 1] for k in range(a.shape[1])])
+        return self.sum(jnp.multiply(*self.paired(a, b)), (self.depth,))
 
     def solve(self, matrix: Array, right: Array) -> Array:
         """Gauss-Jordan elimination with partial pivoting. Rows are exchanged by selection."""
         n, take = matrix.shape[0], functools.partial(lax.dynamic_slice_in_dim, slice_size=1)
-        rows = jnp.arange(n, dtype=matrix.dtype)[:, None, None]
+        rows = np.arange(n, dtype=np.uint32)[:, None, None]
 
-        # The loop carries the next column and its pivot's row. Were they fused into the
-        # elimination, XLA would work them out again for every entry, in scalar code.
-        def ready(work: Array, k: Array | int) -> tuple[Array, Array, Array]:
+        def clear(k: Array, work: Array) -> Array:
             column = take(work, k, axis=1)
-            largest, place = jnp.full_like(column[:1], -1), jnp.zeros_like(column[:1])
-            for i in range(n):
-                size = jnp.where(i >= k, abs(column[i : i + 1]), -1)
-                largest, place = jnp.maximum(size, largest), jnp.where(size > largest, i, place)
-            return work, column, place
-
-        def clear(k: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            work, column, place = state
-
-            def pivot(x: Array) -> Array:
-                return _sum([jnp.where(place == i, x[i : i + 1], 0) for i in range(n)])
+            place = lax.argmax(jnp.where(rows >= k, abs(column), -1), 0, np.uint32)[None]
+            row = self.column_sums(jnp.where(rows == place, work, 0))
+            row = row / take(row, k, axis=1)
 
             def exchanged(x: Array) -> Array:
                 return jnp.where(rows == place, take(x, k, axis=0), x)
 
-            row = pivot(work) / pivot(column)
-            cleared = exchanged(work) - exchanged(column) * row
-            return ready(jnp.where(rows == k.astype(rows.dtype), row, cleared), k + 1)
+            return jnp.where(rows == k, row, exchanged(work) - exchanged(column) * row)
 
-        start = ready(self.block([[matrix, right]]), 0)
-        return lax.fori_loop(jnp.int32(0), jnp.int32(n), clear, start)[0][:, n:]
+        work = self.block([[matrix, right]])
+        return lax.fori_loop(np.uint32(0), np.uint32(n), clear, work)[:, n:]
 
     def positive(self, matrix: Array) -> Array:
         def clear(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -195,15 +194,36 @@ class _Lanes(Layout):
 
         return lax.fori_loop(0, len(matrix), clear, (matrix, jnp.ones(matrix.shape[2], bool)))[1]
 
-    def total(self, x: Array) -> Array:
-        return _sum(list(_sum(list(x))))
+    def whitening(self, matrix: Array) -> Array:
+        """Cholesky's column operations, applied to the identity too."""
+        n, take = len(matrix), functools.partial(lax.dynamic_slice_in_dim, slice_size=1)
+        columns = np.arange(n, dtype=np.uint32)[None, :, None]
+
+        def clear(k: Array, work: Array) -> Array:
+            column, row = take(work, k, axis=1), take(work, k, axis=0)
+            pivot = take(row, k, axis=1)
+            factor = jnp.where(columns == k, lax.rsqrt(pivot), -row / pivot)
+            return jnp.where(columns < k, work, jnp.where(columns == k, 0, work) + column * factor)
+
+        work = self.block([[matrix], [self.eye(matrix)]])
+        return lax.fori_loop(np.uint32(0), np.uint32(n), clear, work)[n:]
 
     def part(self, x: Array, rows: slice = slice(None), columns: slice = slice(None)) -> Array:
         return x[rows, columns]
 
 
-def _sum(terms: list[Array]) -> Array:
-    return functools.reduce(operator.add, terms)
+class _CpuLanes(_Lanes):
+    def sum(self, x: Array, axes: tuple[int, ...]) -> Array:
+        """XLA gives a plain sum to a library that is several times slower on such short axes.
+
+        Rounding each term to its own type changes nothing, and keeps the sum in compiled code.
+        """
+        info = jnp.finfo(x.dtype)
+
+        def add(total: Array, term: Array) -> Array:
+            return total + lax.reduce_precision(term, info.nexp, info.nmant)
+
+        return lax.reduce(x, np.zeros((), x.dtype), add, axes)
 
 
 def _task_shape(layout: Layout, x: Array) -> tuple[int, ...]:
@@ -212,4 +232,4 @@ def _task_shape(layout: Layout, x: Array) -> tuple[int, ...]:
     return tuple(shape)
 
 
-DENSE, LANES = Layout(), _Lanes()
+DENSE, LANES, CPU_LANES = Layout(), _Lanes(), _CpuLanes()

@@ -1,11 +1,10 @@
-"""Sums and products at about one and a half times the working precision.
+"""Sums and products at twice the working precision.
 
 Refinement is only as good as its residual. Here each factor is split in two (Dekker, 1971), so that
 the leading products are exact, and their sum keeps its rounding errors (Knuth's two-sum). The
 error is entrywise, so no scaling matters, and fused multiply-adds do no harm.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -36,7 +35,7 @@ def pair(x: Pair | Array) -> Pair:
 
 def unit(like: Array) -> float:
     """The rounding unit of `product`, relative to the product of the factors' magnitudes."""
-    return float(jnp.finfo(like.dtype).eps) * 2.0 ** (2 - _head_bits(like))
+    return 4 * float(jnp.finfo(like.dtype).eps) ** 2
 
 
 def power_of_two(x: Array) -> Array:
@@ -57,34 +56,52 @@ def block(la: Layout, blocks: list[list[Pair | Array]]) -> Pair:
     return Pair(*(la.block([[pair(x)[part] for x in row] for row in blocks]) for part in (0, 1)))
 
 
+def rows(la: Layout, x: Pair, split: int) -> tuple[Pair, Pair]:
+    return x.map(lambda x: la.part(x, slice(split))), x.map(
+        lambda x: la.part(x, slice(split, None))
+    )
+
+
+def columns(la: Layout, x: Pair, split: int) -> tuple[Pair, Pair]:
+    left = x.map(lambda x: la.part(x, columns=slice(split)))
+    return left, x.map(lambda x: la.part(x, columns=slice(split, None)))
+
+
 def product(la: Layout, left: Pair | Array, right: Pair | Array, plus: Pair | Array) -> Pair:
     """Return `left · right + plus`."""
-    left, right, bits = pair(left), pair(right), _head_bits(pair(left).high)
+    parts = (la.paired(*x) for x in zip(_split(left), _split(right), strict=True))
+    (a, b), (a_tail, b_tail), (a_low, b_low) = parts
+    high, error = _ordered_sum(a * b, a * b_tail)
+    high, more = _ordered_sum(high, a_tail * b)
+    rest = a_tail * b_tail + (a + a_tail) * b_low + a_low * (b + b_tail)
+    zero = jnp.zeros((), a.dtype)
+    total = lax.reduce(
+        Pair(high, error + more + rest), Pair(zero, zero), _plus, (la.depth % a.ndim,)
+    )
+    return add(total, plus)
 
-    def split(x: Pair, k: Array, axis: int) -> tuple[Array, Array]:
-        high, low = x.map(functools.partial(lax.dynamic_index_in_dim, index=k, axis=axis % 3))
-        head = _truncated(high, bits)
-        return head, high - head + low
 
-    def accumulate(k: Array, total: Pair) -> Pair:
-        (a, a_rest), (b, b_rest) = split(left, k, la.columns), split(right, k, la.rows)
-        high, error = _two_sum(total.high, a * b)
-        return Pair(high, total.low + (error + (a * b_rest + a_rest * (b + b_rest))))
+def _plus(a: Pair, b: Pair) -> Pair:
+    high, error = _two_sum(a.high, b.high)
+    return Pair(high, error + (a.low + b.low))
 
-    shape = (la.part(left.high, columns=slice(1)) * la.part(right.high, slice(1))).shape
-    start = pair(plus).map(lambda x: jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, shape)))
-    return lax.fori_loop(jnp.uint32(0), jnp.uint32(la.shape(left.high)[1]), accumulate, start)
+
+def _split(x: Pair | Array) -> tuple[Array, Array, Array]:
+    """Into two halves whose products are exact, and what is below the working precision."""
+    high, low = pair(x)
+    head = _truncated(high, (jnp.finfo(high.dtype).nmant + 1) // 2)
+    return head, high - head, low
+
+
+def _ordered_sum(large: Array, small: Array) -> tuple[Array, Array]:
+    total = large + small
+    return total, small - (total - large)
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
-
-
-def _head_bits(like: Array) -> int:
-    """So few that the product of two such numbers is exact."""
-    return (jnp.finfo(like.dtype).nmant + 1) // 2
 
 
 def _truncated(x: Array, bits: int) -> Array:

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from safegap._control.hinf.probe import at_level
 from safegap._control.precision import precision
-from safegap._control.riccati import bounds, doubling, expansion, stein
+from safegap._control.riccati import basis, bounds, doubling, expansion, stein
 from safegap._linalg import Layout
 
 _ROUNDS = 4  # the first only moves X to the level, and the second usually proves it
@@ -29,12 +29,18 @@ class _Round(NamedTuple):
 
 
 def achieves(
-    la: Layout, discrete: bool, loop: expansion.Problem, level: Array, X: Array, active: Array
+    la: Layout,
+    discrete: bool,
+    loop: expansion.Problem,
+    level: Array,
+    start: basis.Point,
+    active: Array,
 ) -> Array:
-    """Whether the closed loop, a problem on `[x; w]`, achieves `level = γ²`. X is a start."""
-    D, limits, eye = expansion.inputs(la, loop), precision(X), la.eye(X)
-    n, p = la.shape(D)
-    problem = at_level(la, loop, p, level)
+    """Whether the closed loop, a problem on `[x; w]`, achieves `level = γ²`."""
+    limits, eye, (p, n) = precision(start.X), la.eye(start.X), la.shape(start.K)
+    start = basis.adapted(la, start)
+    loop = basis.rebased(la, loop, start.basis)
+    D, problem, X = expansion.inputs(la, loop), at_level(la, loop, p, level), start.X
 
     def step(state: _Round) -> _Round:
         local, _ = expansion.around(la, discrete, problem, state.X, state.gain)
@@ -51,6 +57,6 @@ def achieves(
         return _Round(state.count + 1, running, state.X + Y, state.gain + local.step, proven)
 
     Phi = la.part(loop.plant.rounded, columns=slice(n)) + (loop.shift - 1) * eye
-    stable = stein.sums(la, discrete, Phi, active=active, enough=stein.ROUGH).stable
-    start = _Round(jnp.int32(0), stable, X, la.zeros(X, p, n), jnp.zeros_like(stable))
-    return lax.while_loop(lambda s: s.running.any() & (s.count < _ROUNDS), step, start).proven
+    stable = stein.sums(la, discrete, Phi, active=active, enough=stein.ROUGH).reliable
+    first = _Round(jnp.int32(0), stable, X, start.K, jnp.zeros_like(stable))
+    return lax.while_loop(lambda s: s.running.any() & (s.count < _ROUNDS), step, first).proven

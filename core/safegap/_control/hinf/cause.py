@@ -12,7 +12,7 @@ _APART = 2  # the margin's bound over the circle's grows only like the inverse r
 
 def single(la: Layout, discrete: bool, limit: Probe) -> Array:
     """A second cause at a distance d₂ spoils a derivative by about `(d₁/d₂)^(3/2)`."""
-    share = precision(limit.X).derivative ** (2 / 3)
+    share = precision(limit.Phi).derivative ** (2 / 3)
     circle = one_pole(la, discrete, limit) & (limit.to_margin > _APART * limit.to_circle)
     margin = (limit.isolation < share) & (limit.to_margin < share * limit.to_circle)
     return jnp.where(limit.on_circle, circle, margin)
@@ -24,7 +24,7 @@ def one_pole(la: Layout, discrete: bool, limit: Probe) -> Array:
     The eigenvalues of the product of the worst-case loop's Gramians go like the inverse distance
     from each peak's own limit, whatever its width. Its power sums count the large ones.
     """
-    limits, Phi = precision(limit.X), limit.Phi
+    limits, Phi = precision(limit.Phi), limit.Phi
     share = limits.derivative ** (2 / 3)
     P = la.mm(la.normalised(limit.gramian), la.normalised(limit.energy))
     P = P / la.each(la.trace(P))

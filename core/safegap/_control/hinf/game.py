@@ -11,7 +11,8 @@ from safegap._control.hinf import bounded_real, cause, half_step
 from safegap._control.hinf.probe import Game, Probe
 from safegap._control.hinf.search import Found, search
 from safegap._control.precision import precision
-from safegap._control.riccati import balance, careful, expansion
+from safegap._control.riccati import balance, basis, careful, expansion
+from safegap._control.riccati.certificate import Judged
 from safegap._control.riccati.inputs import first_status, input_status
 from safegap._control.status import Status
 from safegap._linalg import Layout, precise
@@ -46,7 +47,7 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
 
     def run(gamma: Array, active: Array) -> Found:
         goal = jnp.where(harmless, highest, jnp.minimum((gamma / unit) ** 2, highest))
-        start = X, la.block([[K], [la.zeros(A, p, n)]])
+        start = basis.start(la, X, la.block([[K], [la.zeros(A, p, n)]]))
         return search(la, discrete, game, start, goal, zero + _CAUTION, active)
 
     if least:
@@ -77,14 +78,12 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
 
     ok = status == Status.OK
     solved = ok | (status == Status.NEEDS_SLACK)
-    smooth = (
-        solved & lqr.verdict.conditioned & (at_limit | (design.sensitivity < limits.derivative))
-    )
+    smooth = solved & lqr.conditioned & (at_limit | (design.sensitivity < limits.derivative))
     if least:  # at the limit an error in the pole's distance acts like another offset
         smooth &= ~harmless & cause.single(la, discrete, limit) & (limit.sensitivity < 1 / 16)
     return contract.Game(
         gamma=jnp.where(solved, gamma, jnp.nan),
-        gamma_lower=jnp.where(sound, lower, jnp.nan),
+        gamma_lower=jnp.where(sound | (status == Status.INACCURATE), lower, jnp.nan),
         X=la.where(ok, X / d / dt, jnp.nan),
         K=la.where(ok, K * et / d, jnp.nan),
         Kw=la.where(ok, Kw * et * la.each(unit), jnp.nan),
@@ -93,15 +92,13 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
         differentiable=smooth,
         least=jnp.where(harmless, 0, unit * jnp.sqrt(limit.level)),
         on_circle=limit.on_circle,
-        least_Y=limit.X / d / dt,
-        Y=design.X / d / dt,
+        least_Y=basis.restored(la, limit.point)[0] / d / dt,
+        Y=basis.restored(la, design.point)[0] / d / dt,
         sigma=0 * d if game.sigma is None else game.sigma * d * d,
     )
 
 
-def _disturbance_unit(
-    la: Layout, discrete: bool, D: Array, lqr: careful.Attempt
-) -> tuple[Array, Array]:
+def _disturbance_unit(la: Layout, discrete: bool, D: Array, lqr: Judged) -> tuple[Array, Array]:
     """A power of two near LQR's gain from w to z, and whether that gain is zero but for noise."""
     reach, terms = la.inner(D, la.mm(lqr.X, D)), la.inner(abs(D), la.mm(abs(lqr.X), abs(D)))
     rate = jnp.sqrt(la.squared_norm(lqr.Phi) / la.shape(D)[0])
@@ -116,7 +113,7 @@ def _posed(
     halved: bool,
     problem: expansion.Problem,
     control: tuple[Array, Array],
-    lqr: careful.Attempt,
+    lqr: Judged,
 ) -> tuple[Game, Array, Array]:
     """The game that the search solves, with its X and K when there is no disturbance."""
     (B, R), X, K = control, lqr.X, lqr.K
@@ -163,17 +160,21 @@ def _least_then_slack(
 
 def _controller(
     la: Layout, game: Game, halved: bool, matrices: tuple[Array, ...], design: Probe, claim: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Return X, K and Kw, and an X from which to prove that they achieve the level `claim`."""
-    (A, D, Q), p = matrices, game.disturbances
-    X, K = design.X, la.part(design.gains, slice(-p))
-    (m, n), margin = la.shape(K), design.margin
+) -> tuple[Array, Array, Array, basis.Point]:
+    """Return X, K and Kw, and a point from which to prove that they achieve the level `claim`."""
+    (A, D, Q), p, margin, point = matrices, game.disturbances, design.margin, design.point
+    point = point._replace(K=la.part(point.K, slice(-p)))
+    m, n = la.shape(point.K)
+    X, K = basis.restored(la, point)
+    Kw, start = la.zeros(X, m, p), point._replace(K=la.zeros(X, p, n))
     if halved:
-        wider = margin + la.each(claim - design.level) * la.eye(D)
-        X, start = (half_step.value(la, la.solve, A, D, Q, X, M) for M in (margin, wider))
-        return X, la.mm(K, A), la.mm(K, D), start
+        T, wider = point.basis, margin + la.each(claim - design.level) * la.eye(D)
+        A_new, D_new = la.solve(T, la.mm(A, T)), la.solve(T, D)
+        outer = half_step.value(la, la.solve, A_new, D_new, la.mm(la.t(T), Q, T), point.X, wider)
+        X = half_step.value(la, la.solve, A, D, Q, X, margin)
+        return X, la.mm(K, A), la.mm(K, D), start._replace(X=outer)
     if game.sigma is not None:
-        both = la.solve(margin, la.block([[X, la.t(K)]]))
+        both = la.solve(margin, la.block([[point.X, la.t(point.K)]]))
         X = la.symmetric(la.part(both, columns=slice(n)))
-        K = la.t(la.part(both, columns=slice(n, None)))
-    return X, K, la.zeros(X, m, p), X
+        return X, la.t(la.part(both, columns=slice(n, None))), Kw, start._replace(X=X)
+    return X, K, Kw, start

@@ -16,7 +16,7 @@ from safegap._control.hinf import cause, response
 from safegap._control.hinf.probe import Game, Probe
 from safegap._control.hinf.search import search
 from safegap._control.precision import precision
-from safegap._control.riccati import balance, expansion, mobius, stein
+from safegap._control.riccati import balance, basis, expansion, mobius, stein
 from safegap._control.riccati.inputs import finite, first_status
 from safegap._control.status import Status
 from safegap._linalg import Layout, precise
@@ -45,7 +45,7 @@ def solve(
     d = balance.state_units(la, E, drive, cost)
     A, B, C = A * d / la.t(d), B / la.t(d), C * d
     E, drive, cost = precise.add(A, -discrete * la.eye(A)), la.mm(B, la.t(B)), la.mm(la.t(C), C)
-    (X,), (gramian,), stable, _ = stein.sums(la, discrete, E.rounded, [cost], [drive])
+    (X,), (gramian,), stable, *_ = stein.sums(la, discrete, E.rounded, [cost], [drive])
 
     # The Hankel singular values bound the norm on both sides (Glover, 1984).
     X, direct = la.symmetric(X), la.squared_norm(D)
@@ -54,7 +54,7 @@ def solve(
     output = la.block([[C, D]])
     cost = precise.product(la, la.t(output), output, la.zeros(A, 1, 1))
     game = Game(expansion.problem(la, discrete, A, B, cost), p)
-    start, zero = (X, la.zeros(X, p, n)), jnp.zeros_like(rough)
+    start, zero = basis.start(la, X, la.zeros(X, p, n)), jnp.zeros_like(rough)
     limit = search(la, discrete, game, start, zero, _CAUTION * rough, valid & stable & ~silent).best
 
     gain = functools.partial(response.squared_gain, la, discrete, E, B, C, D)
@@ -97,7 +97,7 @@ def _critical_frequency(la: Layout, discrete: bool, limit: Probe) -> tuple[Array
     frequency = length(Phi) / length(2 * eye + Phi if discrete else eye)
     frequency = 2 * jnp.arctan(frequency) if discrete else frequency
     # The pole's distance from the boundary is the width times the root of the relative offset.
-    decay = la.inner(la.mm(limit.gains, states), limit.gains) / la.inner(states, limit.energy)
+    decay = la.inner(la.mm(limit.point.K, states), limit.point.K) / la.inner(states, limit.energy)
     width = decay / jnp.sqrt(limit.to_circle / limit.level)
     return jnp.nan_to_num(frequency, nan=1, posinf=1), jnp.minimum(width, 1) if discrete else width
 

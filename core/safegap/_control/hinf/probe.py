@@ -20,13 +20,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from safegap._control.precision import precision
-from safegap._control.riccati import bounds, doubling, expansion, stein
+from safegap._control.riccati import basis, bounds, doubling, expansion, stein
 from safegap._linalg import Layout, precise
 
 # X's error feeds back through the disturbance. Below a loop gain of 1/4 an exact solution exists
 # nearby, by Kantorovich's theorem; half of that leaves room for the terms of second order.
 _FIRM = 1 / 8
 _RESERVE = 1 / 8  # of each bound's distance, held back for the rounding in its own evaluation
+
+
+DEBUG = lambda *x: None
 
 
 class Game(NamedTuple):
@@ -40,9 +43,8 @@ class Game(NamedTuple):
 
 class Probe(NamedTuple):
     level: Array
-    X: Array
-    gains: Array
-    """`[u; w] = −gains · x`."""
+    point: basis.Point
+    """X, and the K of `[u; w] = −Kx`. The matrices below are in its basis."""
     Phi: Array
     """The worst-case loop."""
     margin: Array
@@ -60,6 +62,8 @@ class Probe(NamedTuple):
     to_margin: Array
     to_circle: Array
     """The two bounds on `t − t*`, as computed."""
+    to_singular: Array
+    """`to_margin`, sharpened by f's curvature. It is exact if f has a single pole."""
     lower: Array
     """A bound on t* with rounding counted."""
     isolation: Array
@@ -76,7 +80,8 @@ def at_level(la: Layout, problem: expansion.Problem, p: int, level: Array) -> ex
     """Add `−tI` to the cost of the last p inputs."""
     eye = la.eye(problem.cost.high)
     last = la.mm(la.part(eye, columns=slice(-p, None)), la.part(eye, slice(-p, None)))
-    return problem._replace(cost=precise.add(problem.cost, -la.each(level) * last))
+    last = la.each(level) * last
+    return problem._replace(cost=precise.add(problem.cost, -last), cost_terms=problem.cost_terms + last)
 
 
 def probe(
@@ -84,12 +89,15 @@ def probe(
     discrete: bool,
     game: Game,
     level: Array,
-    start: tuple[Array, Array],
+    start: basis.Point,
     active: Array,
     rising: Array,
 ) -> Probe:
-    """Solve from the X and gains of `start`. With `rising`, they belong to a higher level."""
-    X, gains, local, G = _corrected(la, discrete, game, level, start, active, rising)
+    """Solve from `start`. With `rising`, that is the solution at a higher level."""
+    if game.sigma is None:  # Y is bounded, and needs no basis
+        start = basis.adapted(la, start)
+        game = game._replace(problem=basis.rebased(la, game.problem, start.basis))
+    X, gains, local, G = _corrected(la, discrete, game, level, start[1:3], active, rising)
     limits, eye, w = precision(X), la.eye(X), slice(-game.disturbances, None)
     B, worst = expansion.inputs(la, game.problem), la.part(gains, w)
     D, give = la.part(B, columns=w), -la.part(local.inverse, w, w)
@@ -99,7 +107,7 @@ def probe(
     effort = la.mm(la.t(worst), worst)
     costs = effort, bounds.envelope(la, abs(local.residual) + local.noise)
     first = stein.sums(la, discrete, local.Phi, costs, [la.mm(D, give, la.t(D))], active=solved)
-    (energy, Z), (gramian,), solved = first.costs, first.gramians, solved & first.stable
+    (energy, Z), (gramian,), solved = first.costs, first.gramians, solved & first.reliable
 
     # Half of d²X/dt², from the change of the gains with the level.
     ahead = energy + la.mm(energy, local.Phi) if discrete else energy
@@ -109,35 +117,61 @@ def probe(
     # The states that the disturbance both reaches best and exploits best.
     reached = la.normalised(gramian)
     states = la.normalised(la.mm(reached, la.normalised(energy), reached))
+    drift = limits.eps * first.horizon
     slope, curvature = la.inner(states, energy), la.inner(states, bend)
     curved = (slope > 0) & (curvature > 0)
     to_circle = jnp.where(curved, jnp.minimum(slope / curvature, level), level)
     circle_blur = jnp.where(curved, la.inner(states, Z) / slope, 0)
-    slip = la.inner(la.mm(abs(energy), abs(local.Phi)), abs(reached))
-    sensitivity = limits.eps * slip / (abs(la.inner(reached, effort)) + limits.tiny)
+    sensitivity = jnp.where(curved, drift * la.inner(abs(states), abs(energy)) / slope, drift)
 
     weakest, isolation = _weakest(la, margin)
     if game.sigma is None:
         room, along = la.inner(weakest, margin), discrete * la.mm(D, weakest, la.t(D))
-        error = la.inner(along, Z) + limits.eps * la.inner(abs(weakest), abs(margin))
+        error = abs(la.inner(along, Z)) + limits.eps * la.inner(abs(weakest), abs(margin))
         slope, clear = la.trace(weakest) + la.inner(along, energy), error <= room / 2
     else:
-        room = la.inner(weakest, la.mm(X, margin))
-        error = la.inner(weakest, Z) + limits.eps * la.inner(abs(weakest), abs(X))
+        room, along = la.inner(weakest, la.mm(X, margin)), weakest
+        error = abs(la.inner(weakest, Z)) + limits.eps * la.inner(abs(weakest), abs(X))
         slope = la.inner(weakest, energy) + room / level
         clear = la.total(game.sigma) * error <= la.inner(weakest, margin) / 2
     to_margin, margin_blur = jnp.where(room > 0, room / slope, level), error / slope
 
-    def proven(distance: Array, blur: Array) -> Array:
-        reserve = _RESERVE * jnp.minimum(distance, level - distance) + 4 * sensitivity * distance
+    to_singular = to_margin
+    if discrete:  # a second step of Lanczos's method: f becomes its Padé approximant
+        steep = to_margin * la.inner(along, bend) / la.inner(along, energy)
+        steep, share = (
+            jnp.where((steep > 0) & (steep < jnp.inf), steep, 0),
+            la.trace(weakest) / slope,
+        )
+        root = jnp.sqrt((1 - steep) ** 2 + 4 * steep * jnp.maximum(1 - share, 0))
+        to_singular = 2 * to_margin / (1 + steep + root)
+    margin_doubt = drift * la.inner(abs(along), abs(energy)) / slope
+
+    def proven(distance: Array, blur: Array, doubt: Array) -> Array:
+        reserve = _RESERVE * jnp.minimum(distance, level - distance) + 4 * abs(doubt) * distance
         return level * (1 - 4 * limits.eps) - distance - reserve - 2 * abs(blur)
 
-    lower = jnp.fmax(proven(to_circle, circle_blur), proven(to_margin, margin_blur))
-    feasible = solved & (la.inner(Z, gramian) < _FIRM) & clear
+    lower = jnp.fmax(
+        proven(to_circle, circle_blur, sensitivity), proven(to_margin, margin_blur, margin_doubt)
+    )
+    feasible = solved & (abs(la.inner(Z, gramian)) < _FIRM) & clear
+    DEBUG(
+        active,
+        la.inner(Z, gramian),
+        error / room,
+        circle_blur / level,
+        margin_doubt,
+        first.horizon,
+        la.size(local.residual),
+        la.size(local.noise),
+        la.size(X),
+        la.size(local.Phi),
+        la.semidefinite(X),
+        la.positive(margin),
+    )
     return Probe(
         level=level,
-        X=X,
-        gains=gains,
+        point=start._replace(X=X, K=gains),
         Phi=local.Phi,
         margin=margin,
         energy=energy,
@@ -147,6 +181,7 @@ def probe(
         accurate=la.trace(Z) <= limits.easy / 10 * la.trace(X),
         to_margin=to_margin,
         to_circle=to_circle,
+        to_singular=to_singular,
         lower=jnp.where(feasible, jnp.fmax(lower, 0), 0),
         isolation=isolation,
         sensitivity=sensitivity,
@@ -174,14 +209,16 @@ def _corrected(
             return la.block([[x, la.part(x, columns=slice(n))]])
 
         plant, cost = problem.plant.map(widened), problem.cost.map(widened)
-        wide = problem._replace(plant=plant, cost=cost.map(lambda x: widened(la.t(x))))
+        cost = cost.map(lambda x: widened(la.t(x)))
+        wide = expansion.Problem(plant, cost, problem.shift, abs(plant.high), abs(cost.high))
         local, missed = expansion.around(la, False, wide, X, la.block([[gains], [sigma * X]]), n)
         local = local._replace(Phi=local.Phi - sigma * missed)
         A, Q = (la.part(x.high, slice(n), slice(n)) for x in (plant, cost))
         extra = sigma * (A + la.t(A) - sigma * Q)
 
     G = expansion.coupling(la, B, local) + extra
-    fall = jnp.where(rising, limits.root_eps * abs(la.trace(X)), jnp.inf)
+    # X may fall by the start's own error, which in its basis is up to `eps^¼` of it.
+    fall = jnp.where(rising, limits.eps**0.2 * abs(la.trace(X)), jnp.inf)
     Y = doubling.solve(la, discrete, local.Phi, G, local.residual, active, fall=fall)
     local = expansion.moved(la, discrete, B, local, Y)
     if sigma is not None:

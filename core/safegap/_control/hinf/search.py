@@ -13,11 +13,13 @@ from jax import Array, lax
 
 from safegap._control.hinf.probe import Game, Probe, probe
 from safegap._control.precision import precision
+from safegap._control.riccati.basis import Point
 from safegap._linalg import Layout
 
 _ROUNDS = 80  # the usual search takes about ten
 _REPEATS = 2  # further corrections at one level, if X is too rough to judge
 _POLISHES = 4  # probes near the end, after which rounding is taken to hide the exact offset
+_MISSES = 6  # in a row: the arithmetic can go no further
 _TIMID = 0.3  # the part of the way that a probe stays back while the estimate is in doubt
 _SLOPES = 0.2, 8.0  # of the estimated distance in the true one: 1, but 1/4 before a pole of X
 
@@ -33,7 +35,7 @@ class _State(NamedTuple):
     count: Array
     active: Array
     trial: Array
-    start: tuple[Array, Array]
+    start: Point
     found: Found
     root: Array
     """The limit, as last estimated."""
@@ -50,7 +52,7 @@ def search(
     la: Layout,
     discrete: bool,
     game: Game,
-    start: tuple[Array, Array],
+    start: Point,
     goal: Array,
     guess: Array,
     active: Array,
@@ -64,7 +66,7 @@ def search(
     """
 
     @jax.jit
-    def solve(level: Array, start: tuple[Array, Array], active: Array, rising: Array) -> Probe:
+    def solve(level: Array, start: Point, active: Array, rising: Array) -> Probe:
         return probe(la, discrete, game, level, start, active, rising)
 
     def step(state: _State) -> _State:
@@ -74,16 +76,15 @@ def search(
 
     zero = jnp.zeros_like(goal)
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(solve, goal, start, active, active))
-    found = Found(blank._replace(level=zero + jnp.inf, X=start[0], gains=start[1]), zero)
+    found = Found(blank._replace(level=zero + jnp.inf, point=start), zero)
     trial = jnp.where(goal > 0, goal, guess)
     state = _State(jnp.int32(0), active, trial, start, found, zero, zero + 1, *[zero] * 4)
     return lax.while_loop(lambda s: s.active.any() & (s.count < _ROUNDS), step, state).found
 
 
-def _distance(probe: Probe) -> Array:
-    """Estimate `t − t*`. The circle's bound is corrected as is exact for a single broad peak."""
-    t, bound = probe.level, probe.to_circle
-    return jnp.minimum(probe.to_margin, bound / (4 - 3 * bound / t))
+def _to_circle(probe: Probe) -> Array:
+    """The circle's bound, corrected as is exact for a single broad peak."""
+    return probe.to_circle / (4 - 3 * probe.to_circle / probe.level)
 
 
 def _advance(la: Layout, state: _State, new: Probe, goal: Array, guess: Array) -> _State:
@@ -92,13 +93,16 @@ def _advance(la: Layout, state: _State, new: Probe, goal: Array, guess: Array) -
     repeat = active & new.solved & ~new.feasible & (state.repeats < _REPEATS)
     missed = active & ~feasible & ~repeat
     best, lower = la.choose(feasible, new, old), jnp.maximum(state.found.lower, new.lower)
-    t, distance = best.level, _distance(best)
+    t, circle = best.level, _to_circle(best)
+    distance = jnp.minimum(circle, best.to_singular)
     offset, known = limits.offset * t, t < jnp.inf
 
     stride = old.level - t
     secant = feasible & (stride > offset) & (old.level < 4 * t)
-    slope = jnp.where(secant, jnp.clip((_distance(old) - distance) / stride, *_SLOPES), state.slope)
-    gap = jnp.minimum((distance - offset) / slope, t - new.lower)
+    slope = jnp.where(secant, jnp.clip((_to_circle(old) - circle) / stride, *_SLOPES), state.slope)
+    gap = jnp.minimum(
+        jnp.minimum((circle - offset) / slope, best.to_singular - offset), best.to_circle
+    )
     root = jnp.where(feasible, t - jnp.where(gap < t / 2, gap, distance), state.root)
     # The estimate's last change overstates its error, by more the nearer the limit has come.
     doubt = abs(root - state.root) * jnp.sqrt(abs(gap) / (abs(gap) + abs(stride)))
@@ -122,12 +126,14 @@ def _advance(la: Layout, state: _State, new: Probe, goal: Array, guess: Array) -
     polishes = state.polishes + (active & (at_goal | near | (t - failed < offset))).astype(t.dtype)
     tight = t - lower <= limits.level * t
     arrived = jnp.where(at_goal, best.accurate, tight & (abs(distance - offset) < window * offset))
-    done = known & (arrived | (polishes >= _POLISHES)) | (goal > 0) & (lower >= goal)
+    done = known & (arrived | (polishes >= _POLISHES) | (misses >= _MISSES)) | (goal > 0) & (
+        lower >= goal
+    )
     return _State(
         count=state.count + 1,
-        active=active & ~done & (trial < jnp.inf),
+        active=active & ~done & (failed < guess / limits.eps**2),
         trial=jnp.where(at_goal, goal, trial),
-        start=la.choose(repeat, (new.X, new.gains), (best.X, best.gains)),
+        start=la.choose(repeat, new.point, best.point),
         found=Found(best, lower),
         root=root,
         slope=slope,

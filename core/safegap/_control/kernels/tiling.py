@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 from jax import Array
 
-from safegap._linalg import DENSE, LANES, Layout, lapack, tiles
+from safegap._linalg import CPU_LANES, DENSE, LANES, Layout, lapack, tiles
 
 T = TypeVar("T")
 
@@ -52,5 +52,5 @@ def plan(stacks: Sequence[Array], on_cpu: bool, width: int = 1) -> Plan:
     if not on_cpu:
         return Plan(LANES if lanes else DENSE, max(1, _DEVICE_ENTRIES // (width * max(n, 4)) ** 2))
     if lanes:
-        return Plan(LANES, _CACHED_ENTRIES // max(n, 4) ** 2)
+        return Plan(CPU_LANES, _CACHED_ENTRIES // max(n, 4) ** 2)
     return Plan(DENSE, min(_DENSE_TASKS, lapack.batch_limit(width * n, (width + 1) * n)))

@@ -30,4 +30,4 @@ def gain_error(la: Layout, Z: Array, lead: Array, F: Array, slip: Array) -> Arra
 
 def small_on_diagonal(la: Layout, Z: Array, X: Array, tolerance: float) -> Array:
     """Whether each state's error is small beside its own part of X, so that units do not matter."""
-    return la.total(jnp.maximum(la.diagonal(Z) - tolerance * abs(la.diagonal(X)), 0)) == 0
+    return la.total(jnp.maximum(abs(la.diagonal(Z)) - tolerance * abs(la.diagonal(X)), 0)) == 0

@@ -9,6 +9,11 @@ from safegap._control.precision import precision
 from safegap._control.riccati import stein
 from safegap._linalg import Layout
 
+_ROUNDINGS = 4  # within so many, a decay is no different from none
+# A coupling that counts as none: the rounding of float64, which each step can magnify. In float32
+# only exact structure passes, since float64 may solve what merely looks unreachable.
+_NEGLIGIBLE = 2.0**-42
+
 
 class _Staircase(NamedTuple):
     count: Array
@@ -24,7 +29,6 @@ def unstabilizable(la: Layout, discrete: bool, E: Array, B: Array) -> Array:
     of numerical algorithms related to computing controllability", IEEE TAC 26, 1981).
     """
     limits, (n, m), eye = precision(E), la.shape(B), la.eye(E)
-    negligible = limits.eps**0.8  # each step can magnify the rounding of those before it
     drift, B = la.normalised(E), B / (la.column_sums(abs(B)) + limits.tiny)
     order = la.enter(jnp.arange(n + m, dtype=E.dtype)[None, None])
 
@@ -33,15 +37,19 @@ def unstabilizable(la: Layout, discrete: bool, E: Array, B: Array) -> Array:
         candidates = la.mm(rest, la.block([[B, drift - la.mm(drift, rest)]]))
         sizes = la.column_sums(candidates**2)
         best = jnp.argmax(sizes, la.columns, keepdims=True).astype(E.dtype)
-        new = la.mm(rest, la.mm(candidates, la.t((order == best).astype(E.dtype))))
-        growing = state.growing & (la.squared_norm(new) > negligible**2)
+        new = la.mm(candidates, la.t((order == best).astype(E.dtype)))
+        new = la.mm(rest, la.mm(rest, new))  # each projection removes more of the others' rounding
+        growing = state.growing & (la.squared_norm(new) > _NEGLIGIBLE**2)
         smaller = rest - new * la.t(new) / la.each(la.squared_norm(new))
         return _Staircase(state.count + 1, growing, la.where(growing, smaller, rest))
 
     start = _Staircase(jnp.int32(0), la.size(B) > 0, eye + jnp.zeros_like(E))
     rest = lax.while_loop(lambda s: s.growing.any() & (s.count < n), step, start).rest
-    rate = la.each(jnp.minimum(la.size(E) / n, 1) if discrete else la.size(E) / n)
-    hidden = la.mm(rest, E, rest) - rate * (eye - rest)
+    hidden, noise = la.mm(rest, E, rest), _ROUNDINGS * limits.eps * la.size(E)
+    # The states that were reached get a stable pole of the same size as the others.
+    rate = la.size(hidden) / n + noise
+    rate = jnp.minimum(rate, 1) if discrete else rate
+    hidden += la.each(noise) * rest - la.each(rate) * (eye - rest)
     return (la.trace(rest) > 0.5) & ~stein.sums(la, discrete, hidden, enough=stein.ROUGH).stable
 
 

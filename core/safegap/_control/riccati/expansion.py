@@ -30,6 +30,9 @@ class Problem(NamedTuple):
     shift: Array
     """In discrete time, 1 where that makes A smaller and else 0. In continuous time it is 1, as
     the identity stands beside X, though nothing is taken from A."""
+    plant_terms: Array
+    cost_terms: Array
+    """The magnitudes of what was summed in each entry, to which its rounding is relative."""
 
 
 class Local(NamedTuple):
@@ -53,15 +56,17 @@ def problem(la: Layout, discrete: bool, A: Array, B: Array, cost: Pair | Array) 
     near = la.size(A - la.eye(A)) < la.size(A)
     shift = la.each(near.astype(A.dtype) if discrete else jnp.ones_like(near, A.dtype))
     E = precise.add(A, -shift * la.eye(A)) if discrete else A
-    return Problem(precise.block(la, [[E, B]]), precise.pair(cost), shift)
+    plant, cost = precise.block(la, [[E, B]]), precise.pair(cost)
+    return Problem(plant, cost, shift, abs(plant.high), abs(cost.high))
 
 
 def substituted(la: Layout, problem: Problem, T: Array) -> Problem:
     """The problem in new variables, of which T gives `[x; u]`."""
     n, zero = la.shape(problem.plant.high)[0], la.zeros(T, 1, 1)
     both = precise.product(la, precise.block(la, [[problem.plant], [problem.cost]]), T, zero)
-    plant, cost = _rows(la, both, n)
-    return Problem(plant, precise.product(la, la.t(T), cost, zero), problem.shift)
+    plant, cost = precise.rows(la, both, n)
+    terms = la.mm(problem.plant_terms, abs(T)), la.mm(la.t(abs(T)), problem.cost_terms, abs(T))
+    return Problem(plant, precise.product(la, la.t(T), cost, zero), problem.shift, *terms)
 
 
 def inputs(la: Layout, problem: Problem) -> Array:
@@ -81,7 +86,7 @@ def rounding(
     """Bound the rounding of the residual and of the gain's equation, entrywise and to first order.
 
     Args:
-        sizes: A `Problem`'s three parts, rounded.
+        sizes: A `Problem`'s `plant_terms`, `cost_terms` and `shift`.
         loop: `A − shift I − BK`.
     """
     (plant, cost, shift), n, X = map(abs, sizes), la.shape(X)[0], abs(X)
@@ -104,15 +109,15 @@ def around(
     The last `held` inputs keep their gain. Also return by how much they miss their own equation.
     """
     (m, n), shift, zero = la.shape(K), problem.shift, la.zeros(X, 1, 1)
-    on_x, on_u = _columns(la, precise.block(la, [[problem.plant], [problem.cost]]), n)
-    loop, spent = _rows(la, precise.product(la, on_u, -K, on_x), n)
-    state_cost, input_cost = _rows(la, spent, n)
-    B, R = _rows(la, on_u, n)[0], _rows(la, on_u, 2 * n)[1]
+    on_x, on_u = precise.columns(la, precise.block(la, [[problem.plant], [problem.cost]]), n)
+    loop, spent = precise.rows(la, precise.product(la, on_u, -K, on_x), n)
+    state_cost, input_cost = precise.rows(la, spent, n)
+    B, R = precise.rows(la, on_u, n)[0], precise.rows(la, on_u, 2 * n)[1]
 
     # `ahead` is X times the closed loop in discrete time, and X itself in continuous time.
     both = precise.block(la, [[loop, B]])
     moved = precise.product(la, X, both if discrete else loop, zero)
-    drift, XB = _columns(la, moved, n)
+    drift, XB = precise.columns(la, moved, n)
     own = precise.add(state_cost, drift.map(lambda x: shift * x), (shift - 1) * X)
     own = precise.product(la, -la.t(K), input_cost, own)
     if discrete:
@@ -124,7 +129,7 @@ def around(
 
     states, free = slice(n), slice(n, n + m - held)
     weight = la.part(form, free, free) if discrete else la.part(R.rounded, *[slice(m - held)] * 2)
-    sizes = problem.plant.rounded, problem.cost.rounded, shift
+    sizes = problem.plant_terms, problem.cost_terms, shift
     noise, gain_noise = rounding(la, discrete, precise.unit(X), sizes, X, K, loop.rounded)
     Phi, residual = loop.rounded + (shift - 1) * la.eye(X), la.part(form, states, states)
     gain_noise, weight = la.part(gain_noise, slice(m - held)), la.symmetric(weight)
@@ -174,14 +179,3 @@ def _completed(
         noise=local.noise + 2 * la.symmetric(la.mm(la.t(abs(step)), gain_noise)),
         gain_noise=gain_noise,
     )
-
-
-def _rows(la: Layout, x: Pair, split: int) -> tuple[Pair, Pair]:
-    return x.map(lambda x: la.part(x, slice(split))), x.map(
-        lambda x: la.part(x, slice(split, None))
-    )
-
-
-def _columns(la: Layout, x: Pair, split: int) -> tuple[Pair, Pair]:
-    left = x.map(lambda x: la.part(x, columns=slice(split)))
-    return left, x.map(lambda x: la.part(x, columns=slice(split, None)))

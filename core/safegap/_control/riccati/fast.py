@@ -34,9 +34,9 @@ def solve(
     missed = abs(input_cost + la.mm(la.t(B), ahead)) + gain_noise
     slip = la.mm(abs(inverse), missed)
     envelope = bounds.envelope(la, residual + noise + la.mm(la.t(missed), slip))
-    (Z,), _, stable, _ = stein.sums(la, discrete, Phi, [envelope], enough=stein.ROUGH)
-    gain_error = bounds.gain_error(la, Z, la.mm(inverse, la.t(B)), F, slip)
-    ok = sound & stable & bounds.small_on_diagonal(la, Z, X, limits.easy)
+    found = stein.sums(la, discrete, Phi, [envelope], enough=stein.ROUGH)
+    gain_error = bounds.gain_error(la, found.costs[0], la.mm(inverse, la.t(B)), F, slip)
+    ok = sound & found.reliable & bounds.small_on_diagonal(la, found.costs[0], X, limits.easy)
     ok &= gain_error <= limits.solution / 2 * jnp.sqrt(la.squared_norm(K))
 
     relative = la.size(residual) / (la.size(cost) + 2 * la.size(drift) + limits.tiny)

@@ -39,8 +39,8 @@ def fast(la: Layout, discrete: bool, F: Array, C: Array) -> contract.Lyapunov:
 
     N = abs(terms(E, X, C)) + expansion.ROUNDINGS * limits.eps * terms(abs(E), abs(X), abs(C))
     envelope = bounds.envelope(la, jnp.maximum(N, la.t(N)))
-    (Z,), _, stable, _ = stein.sums(la, discrete, E, [envelope], enough=stein.ROUGH)
-    ok = stable & bounds.small_on_diagonal(la, Z, X, limits.easy)
+    found = stein.sums(la, discrete, E, [envelope], enough=stein.ROUGH)
+    ok = found.reliable & bounds.small_on_diagonal(la, found.costs[0], X, limits.easy)
     return contract.Lyapunov(X, jnp.zeros_like(ok, jnp.int32), ok, ok)
 
 

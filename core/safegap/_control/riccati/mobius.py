@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from safegap._control.precision import precision
-from safegap._linalg import Layout
+from safegap._linalg import Layout, precise
 
 T = TypeVar("T")
 
@@ -30,18 +30,19 @@ def parameter(la: Layout, discrete: bool, E: Array, coupling: Array | float = 0.
 
 def riccati(la: Layout, discrete: bool, E: Array, G: Array, H: Array) -> tuple[Array, Array, Array]:
     """Return the A, G and H for which `X = H + AᵀX(I + GX)⁻¹A` has the solution of `E, G, H`."""
-    n, eye = la.shape(E)[0], la.eye(E)
-    eps = la.each(parameter(la, discrete, E, la.size(G) * la.size(H) / n))
+    n, eye, g, h = la.shape(E)[0], la.eye(E), la.size(G), la.size(H)
+    eps = la.each(parameter(la, discrete, E, g * h / n))
 
     def mapped() -> tuple[Array, Array, Array]:
-        c = 1 - discrete * eps
-        P, kappa = eps * eye - c * E, eps * (1 + c)
-        back = la.solve(la.t(P), eye)
-        PH = la.mm(back, H)
-        loop = c * la.mm(G, PH)
-        V = la.solve(P + c * loop, eye)
-        A = la.mm(V, eps * eye + E - loop)
-        return A, kappa * la.symmetric(la.mm(V, G, back)), kappa * la.symmetric(la.mm(PH, V))
+        """All three are blocks of one quotient, which exists even where `εI − cE` is singular."""
+        # Pivots are chosen by size, so G is brought to that of E.
+        c, unit = 1 - discrete * eps, precise.power_of_two(jnp.where(g > 0, la.total(eps) / g, 1))
+        unit, P, ahead = la.each(unit), eps * eye - c * E, eps * eye + E
+        left = la.block([[P, -c * unit * G], [c * H / unit, la.t(P)]])
+        Z = la.solve(left, la.block([[ahead, unit * G], [-H / unit, la.t(ahead)]]))
+        top, bottom = slice(n), slice(n, None)
+        upper, lower = la.symmetric(la.part(Z, top, bottom)), la.symmetric(la.part(Z, bottom, top))
+        return la.part(Z, top, top), upper / unit, -lower * unit
 
     def unmapped() -> tuple[Array, Array, Array]:
         return E + eps * eye, eps * la.symmetric(G), eps * la.symmetric(H)

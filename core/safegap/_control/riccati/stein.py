@@ -27,8 +27,15 @@ class Sums(NamedTuple):
     """The same for Φᵀ."""
     stable: Array
     """Some power of the loop has a norm below 1, which proves it stable."""
+    transient: Array
+    """The largest squared norm of a power. Rounding in the sums is relative to it."""
     horizon: Array
     """The power at which that, or overflow, was seen. It is long for a pole near the boundary."""
+
+    @property
+    def reliable(self) -> Array:
+        """The loop is stable, and no transient was so large that rounding could have said so."""
+        return self.stable & (precision(self.transient).eps * self.transient < ROUGH)
 
 
 class _State(NamedTuple):
@@ -61,6 +68,7 @@ def sums(
             [X + la.mm(la.t(F), X, F) for X in old.costs],
             [X + la.mm(F, X, la.t(F)) for X in old.gramians],
             size <= enough,
+            jnp.maximum(size, old.transient),
             jnp.full_like(size, power),
         )
         undecided = running & (size > enough) & (size < jnp.inf)
@@ -68,7 +76,7 @@ def sums(
 
     costs, drives = [la.mm(la.t(T), C, T) for C in costs], [la.mm(T, C, la.t(T)) for C in drives]
     zero = jnp.zeros_like(sum((la.total(x) for x in (*costs, *drives)), la.total(F)))
-    first = Sums(costs, drives, zero > 0, zero)
+    first = Sums(costs, drives, zero > 0, zero, zero)
     start = _State(jnp.ones((), F.dtype), (zero == 0) & active, F + la.each(zero), first)
     return lax.while_loop(lambda s: s.running.any() & (s.power <= longest), step, start).sums
 
