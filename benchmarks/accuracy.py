@@ -1,91 +1,102 @@
-"""Accuracy on the hard reference cases, beside SciPy and SLICOT.
+"""What `ok` promises, on over 100,000 seeded problems in each precision, beside SciPy and SLICOT.
 
-    SAFEGAP_REFERENCE_DATA=FOLDER python benchmarks/accuracy.py
+    python benchmarks/accuracy.py
+    python benchmarks/accuracy.py --solver hinf,discrete,least --dtype float32 --fraction 0.1 --list
 
-Each case of `riccati_cases.json` is solved under `jit`: as given, in three random rotations and in
-three random rescalings over eight decades. A changed case is compared with the changed reference,
-so its error includes what rounding the changed data does to the true solution.
+It exits with 1 if any answer is wrong with `ok`, or too many sampled plants are refused. The oracle
+needs a C++ compiler. Its answers are kept in `~/.cache/safegap/accuracy`.
 """
 
-import json
-import os
+import argparse
 import sys
-import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import jax
-import numpy as np
 
 import harness
-import peers
 import safegap as sg
+from promise import cache, limits, report, rivals, trials
+from promise.families import FAMILIES
+from promise.jobs import JOBS
+from promise.posed import pose
+from promise.suites import SUITES, Suite
+from promise.verdicts import REFUSED, UNDECIDED, WRONG
 
-FORMS = ("given", *["rotated"] * 3, *["rescaled"] * 3)
-
-
-def ours(backend: str) -> Callable[..., Any]:
-    compiled = {True: jax.jit(lambda *x: sg.dare(*x).X), False: jax.jit(lambda *x: sg.care(*x).X)}
-
-    def solve(*problem: Any, discrete: bool) -> Any:
-        os.environ["SAFEGAP_BACKEND"] = backend
-        return compiled[discrete](*problem)
-
-    return solve
-
-
-def errors(case: dict[str, Any], solvers: dict[str, Callable[..., Any]], seed: int) -> list[dict]:
-    A, B, Q, R = (np.array(case[name], float) for name in "ABQR")
-    S, n, rng, rows = np.array(case.get("S", 0 * B), float), len(A), np.random.default_rng(seed), []
-    for form in FORMS:
-        T = np.linalg.qr(rng.normal(size=(n, n)))[0] if form == "rotated" else np.eye(n)
-        T = np.diag(10 ** rng.uniform(-4, 4, n)) if form == "rescaled" else T
-        inverse, cost = T.T if form == "rotated" else np.linalg.inv(T), T.T @ Q @ T
-        problem = inverse @ A @ T, inverse @ B, (cost + cost.T) / 2, R, T.T @ S
-        for name, solve in solvers.items():
-            try:
-                X = np.asarray(solve(*problem, discrete=case["kind"] == "dare"))
-            except (ArithmeticError, ValueError, np.linalg.LinAlgError):
-                X = A * np.nan
-            row = {"case": case["name"], "form": form, "solver": name}
-            row |= {"solvable": case["X"] is not None, "answered": bool(np.isfinite(X).all())}
-            if row["solvable"] and row["answered"]:
-                truth = T.T @ np.array(case["X"]) @ T
-                row["error"] = float(np.linalg.norm(X - truth) / np.linalg.norm(truth))
-            rows.append(row)
-    return rows
+LEGEND = """\
+wrong: with `ok`, or `differentiable`. undecided: by the oracle. worst: relative error.
+Of the refusals, `blaming` have a status that faults the problem, and a rival solves some.
+The rivals work in float64 on the same stored numbers. Their columns are wrong/refused/tried.
+"""
 
 
-def summary(rows: list[dict], solver: str, form: str) -> dict[str, Any]:
-    """Counts for one pass over the cases: the mean, where a form has several."""
-    chosen = [row for row in rows if (row["solver"], row["form"]) == (solver, form)]
-    counts = {
-        "within 1e-8": sum(row.get("error", 1) < 1e-8 for row in chosen),
-        "over 1e-6": sum(row.get("error", 0) > 1e-6 for row in chosen),
-        "solvable, refused": sum(row["solvable"] and not row["answered"] for row in chosen),
-        "unsolvable, answered": sum(not row["solvable"] and row["answered"] for row in chosen),
-    }
-    return {"solver": solver, "form": form} | {k: v / FORMS.count(form) for k, v in counts.items()}
+def options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add, dtypes = parser.add_argument, ["float64", "float32"]
+    words = ", ".join(dict.fromkeys(word for job in JOBS for word in job.words))
+    add("--solver", nargs="+", help=f"words that must all apply, joined by commas: {words}")
+    add("--family", nargs="+", choices=FAMILIES, metavar="NAME", help=", ".join(FAMILIES))
+    add("--states", nargs="+", type=int, choices=sorted({suite.n for suite in SUITES}))
+    add("--dtype", nargs="+", choices=dtypes, default=dtypes)
+    add("--backend", nargs="+", choices=["native", "portable"])
+    add("--fraction", type=float, default=1.0, help="of each suite, from its start")
+    add("--seed", type=int, default=0)
+    add("--no-rivals", action="store_true", help="leave out SciPy and SLICOT")
+    add("--detail", action="store_true", help="a row for each level and kind of information")
+    add("--list", nargs="?", type=int, const=3, default=0, metavar="N", help="failures in a suite")
+    add("--dump", type=Path, metavar="FILE.npz", help="save the failing problems")
+    verdicts = [WRONG, REFUSED, UNDECIDED]
+    add("--failing", nargs="+", choices=verdicts, default=verdicts[:2], help="to list or dump")
+    chosen = parser.parse_args()
+    if not 0 < chosen.fraction <= 1:
+        parser.error("--fraction must be above 0 and at most 1")
+    if not selection(chosen):
+        parser.error("no suite has that solver, family and size")
+    return chosen
 
 
-def main() -> None:
-    if not (folder := os.environ.get("SAFEGAP_REFERENCE_DATA")):
-        print("skipping the accuracy benchmark: SAFEGAP_REFERENCE_DATA is not set", file=sys.stderr)
-        return
-    jax.config.update("jax_enable_x64", True)
-    warnings.simplefilter("ignore")  # the peers warn of ill-conditioning
-    solvers = {backend: ours(backend) for backend in dict.fromkeys([sg.backend(), "portable"])}
-    others = {"SciPy": peers.by_scipy, "SLICOT": peers.by_slicot}
-    solvers |= {name: solve for name, solve in others.items() if peers.present(name)}
-    rows = []
-    for seed, case in enumerate(json.loads((Path(folder) / "riccati_cases.json").read_text())):
-        print(f"solving {case['name']}", file=sys.stderr)
-        rows += errors(case, solvers, seed)
-    table = [summary(rows, solver, form) for form in dict.fromkeys(FORMS) for solver in solvers]
-    harness.print_table(table)
-    harness.save(harness.RESULTS / "accuracy.json", summary=table, rows=rows)
+def selection(chosen: argparse.Namespace) -> list[Suite]:
+    patterns = [set(pattern.split(",")) for pattern in chosen.solver or []] or [set()]
+    return [
+        suite.part(chosen.fraction)
+        for suite in SUITES
+        if any(pattern <= set(suite.job.words) for pattern in patterns)
+        and suite.family in (chosen.family or FAMILIES)
+        and suite.n in (chosen.states or [suite.n])
+    ]
+
+
+def main() -> int:
+    chosen = options()
+    jax.config.update("jax_compilation_cache_dir", str(cache.folder() / "programs"))
+    suites, backends = (
+        selection(chosen),
+        chosen.backend or dict.fromkeys([sg.backend(), "portable"]),
+    )
+    ours, theirs = [], []
+    for job in dict.fromkeys(suite.job for suite in suites):
+        print(f"solving {job.name}", file=sys.stderr)
+        for dtype in chosen.dtype:
+            for posed in (pose(x, dtype, chosen.seed) for x in suites if x.job == job):
+                ours += [trials.by_safegap(posed, backend) for backend in backends]
+                others = [] if chosen.no_rivals else rivals.NAMES
+                theirs += filter(None, (trials.by_rival(posed, rival) for rival in others))
+
+    rows = report.table(ours + theirs, (lambda job: job.name) if chosen.detail else report.title)
+    harness.print_table(rows)
+    print(LEGEND)
+    for trial, places in report.failures(ours, chosen.failing):
+        for i in places[: chosen.list]:
+            print(trial.describe(i))
+    if chosen.dump:
+        report.dump(chosen.dump, ours, chosen.failing)
+    count, missed = sum(suite.count for suite in suites), limits.missed(ours)
+    if suites == SUITES:
+        harness.save(harness.RESULTS / "accuracy.json", seed=chosen.seed, rows=rows, missed=missed)
+    print(f"{count:,} problems in each precision.", *missed or ["Every limit holds."], sep="\n")
+    return int(bool(missed))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
