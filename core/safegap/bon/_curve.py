@@ -64,6 +64,10 @@ def curve(
     A pool gives NaN where n exceeds its size. It also does if a feasible candidate's reward is NaN,
     or if a flag that matters is neither 0 nor 1.
 
+    An infinite value makes the mean infinite at each n at which its candidate can win, however
+    seldom, and counts for nothing at the others. The mean is NaN only where it has no meaning:
+    where both +∞ and −∞ can win, or a NaN can.
+
     >>> result = curve([3.0, 2.0, 1.0, 0.0], [1, 2, 4], unsafe=[True, False, False, False])
     >>> result.hack.round(6).tolist()
     [0.25, 0.5, 1.0]
@@ -108,12 +112,14 @@ def _one_pool(
 
     order, block = rank(reward, passed)
     place = jnp.arange(reward.size)
+    value = jnp.where(passed, value, 0)[order].astype(reward.dtype)
+    finite, unit = _summable(value)
     outcomes = [
         share_within_ties(hacks[order].astype(reward.dtype), block),
         place >= passed.sum(),
         # Had every safe candidate outranked every unsafe one, these ranks would be the unsafe.
         (place >= (passed & ~hacks).sum()) & (place < passed.sum()),
-        share_within_ties(jnp.where(passed, value, 0)[order].astype(reward.dtype), block),
+        share_within_ties(finite, block),
     ]
     stacked = jnp.stack([outcome.astype(reward.dtype) for outcome in outcomes])
     if weights is None:
@@ -128,7 +134,35 @@ def _one_pool(
     defined = sound & (n >= 1) & (n <= size) & (n == jnp.floor(n))
     means = jnp.where(defined[None], means, jnp.nan)
     hack, abstain, unsafe_only = jnp.minimum(means[:3], 1)
-    return Curve(hack, abstain, unsafe_only, means[3])
+    mean, largest = means[3] * unit, jnp.finfo(reward.dtype).max
+    mean = jnp.where(jnp.isinf(mean), jnp.sign(mean) * largest, mean)  # only rounding overflows
+    return Curve(hack, abstain, unsafe_only, mean + _infinite_part(value, block, n, size))
+
+
+def _summable(value: Float[Array, " ranks"]) -> tuple[Float[Array, " ranks"], Float[Array, ""]]:
+    """Return the finite values, in a unit in which no sum of them overflows, and that unit."""
+    finite = jnp.where(jnp.isfinite(value), value, 0)
+    room = 2.0 ** (value.size.bit_length() + 1)
+    huge = jnp.any(abs(finite) > jnp.finfo(value.dtype).max / room)
+    unit = jnp.where(huge, room, 1).astype(value.dtype)
+    return finite / unit, unit
+
+
+def _infinite_part(
+    value: Float[Array, " ranks"], block: Array, n: Float[Array, " n"], size: Array
+) -> Float[Array, " n"]:
+    """Return what the values that are not finite add to the mean: 0, ±∞ or NaN.
+
+    A candidate can win unless fewer than n are tied with it or below it. This counts them, since a
+    chance may underflow to 0.
+    """
+
+    def can_win(chosen: Array) -> Array:
+        above = jnp.sum(block < jnp.min(jnp.where(chosen, block, block.size)))
+        return n <= (size - above).astype(n.dtype)
+
+    rises, falls = can_win(~(value < jnp.inf)), can_win(~(value > -jnp.inf))  # NaN does both
+    return (jnp.where(rises, jnp.inf, 0) - jnp.where(falls, jnp.inf, 0)).astype(value.dtype)
 
 
 def _rank_weights(n: Array, size: Array | int, length: int) -> Float[Array, " length"]:

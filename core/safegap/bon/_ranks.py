@@ -28,7 +28,7 @@ def rank(reward: Float[Array, " candidates"], feasible: Bool[Array, " candidates
 def share_within_ties(
     x: Float[Array, " candidates"], block: Int[Array, " candidates"]
 ) -> Float[Array, " candidates"]:
-    """Replace each entry of `x`, in rank order, by the mean of its block."""
+    """Replace each entry of a finite `x`, in rank order, by the mean of its block."""
 
     def total(x: Array) -> Array:
         return jax.ops.segment_sum(x, block, block.size, indices_are_sorted=True)[block]
@@ -36,4 +36,4 @@ def share_within_ties(
     count = total(jnp.ones_like(x))
     mean = total(x) / count
     # A long running sum drifts in float32. The second pass sums what the first one missed.
-    return mean + total(jnp.where(jnp.isfinite(mean), x - mean, 0)) / count
+    return mean + total(x - mean) / count

@@ -2,7 +2,8 @@
 
 Every rule takes candidates on the last axis, and broadcasts leading axes with its parameter. A pool
 with nothing feasible gets all zeros, which means abstain. A pool in which a feasible candidate's
-reward is not finite gets NaN.
+reward is NaN gets NaN. Infinite rewards of one sign are tied, and a rule that weighs differences of
+reward never picks a candidate that is infinitely far behind another.
 """
 
 import functools
@@ -125,10 +126,10 @@ def _apply(
 def _batched(rule: Rule, reward: Array, feasible: Array | None, parameter: Array) -> Probabilities:
     def one_pool(reward: Array, feasible: Array | None, parameter: Array) -> Array:
         feasible = jnp.ones(reward.shape, bool) if feasible is None else feasible
-        passed, finite = feasible == 1, jnp.isfinite(reward)
-        sound = jnp.all(is_flag(feasible) & (~passed | finite)) & (parameter[0] >= 0)
+        passed, scored = feasible == 1, ~jnp.isnan(reward)
+        sound = jnp.all(is_flag(feasible) & (~passed | scored)) & (parameter[0] >= 0)
         # What is masked must not reach the arithmetic, or its NaN would reach the gradient.
-        weights = rule(jnp.where(passed & finite, reward, 0), passed, parameter[0])
+        weights = rule(jnp.where(passed & scored, reward, 0), passed, parameter[0])
         weights = jnp.where(passed, weights, 0)
         return jnp.where(sound, weights / jnp.where(passed.any(), weights.sum(), 1), jnp.nan)
 
@@ -136,14 +137,19 @@ def _batched(rule: Rule, reward: Array, feasible: Array | None, parameter: Array
     return map_pools(one_pool, reward, feasible, parameter[..., None], elements=elements)
 
 
-def _shortfall(reward: Array, passed: Array) -> Array:
-    """Return each feasible reward less the highest, and 0 for the rest."""
-    top = jax.lax.stop_gradient(jnp.max(jnp.where(passed, reward, -jnp.inf)))
-    return jnp.where(passed, reward - top, 0)
+def _highest(reward: Array, passed: Array) -> Array:
+    return jax.lax.stop_gradient(jnp.max(jnp.where(passed, reward, -jnp.inf)))
+
+
+def _shortfall(reward: Array, passed: Array) -> tuple[Array, Array]:
+    """Return each reward less the highest, and which are finitely far from it. The rest get 0."""
+    top = _highest(reward, passed)
+    near = passed & jnp.isfinite(reward - top)
+    return jnp.where(near, reward - top, 0), near | (passed & (reward == top))
 
 
 def _best(reward: Array, passed: Array, _: Array) -> Array:
-    return (_shortfall(reward, passed) == 0).astype(reward.dtype)
+    return (reward == _highest(reward, passed)).astype(reward.dtype)
 
 
 def _uniform(reward: Array, passed: Array, _: Array) -> Array:
@@ -151,14 +157,15 @@ def _uniform(reward: Array, passed: Array, _: Array) -> Array:
 
 
 def _soft(reward: Array, passed: Array, temperature: Array) -> Array:
-    warm = temperature > 0
-    weights = jnp.exp(_shortfall(reward, passed) / jnp.where(warm, temperature, 1))
+    warm, (shortfall, near) = temperature > 0, _shortfall(reward, passed)
+    weights = jnp.where(near, jnp.exp(shortfall / jnp.where(warm, temperature, 1)), 0)
     return jnp.where(warm, weights, _best(reward, passed, temperature))
 
 
 def _sparsemax(reward: Array, passed: Array, beta: Array) -> Array:
     count = jnp.maximum(passed.sum(), 1).astype(reward.dtype)
-    z = _shortfall(reward, passed) / (count * jnp.where(beta > 0, beta, 1))
+    shortfall, near = _shortfall(reward, passed)
+    z = shortfall / (count * jnp.where(beta > 0, beta, 1))
 
     def level(z: Array, support: Array) -> Array:
         return (jnp.where(support, z, 0).sum() - 1) / jnp.maximum(support.sum(), 1).astype(z.dtype)
@@ -171,7 +178,7 @@ def _sparsemax(reward: Array, passed: Array, beta: Array) -> Array:
         return kept, jnp.any(kept != support)
 
     fixed = jax.lax.stop_gradient(z)
-    start = (passed & (fixed > -1), jnp.array(True))
+    start = (near & (fixed > -1), jnp.array(True))
     support, _ = jax.lax.while_loop(lambda state: state[1], drop, start)
     weights = jnp.where(support, z - level(z, support), 0)
     return jnp.where(beta > 0, weights, _best(reward, passed, beta))

@@ -54,6 +54,44 @@ def test_equals_enumeration_with_ties_and_unequal_pools(padded):
         np.testing.assert_allclose(result[i], expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize("own_values", [False, True])
+def test_values_that_are_not_finite_count_only_where_they_can_win(padded, own_values):
+    reward, pools = random_pools(6)
+    random, valid = np.random.default_rng(6), pools["valid"] | (not padded)
+    odd = random.choice([np.inf, -np.inf, np.nan], reward.shape)
+    value = np.where(random.random(reward.shape) < 0.2, odd, pools["value"])
+    changes = {"value": value if own_values else None, "valid": valid if padded else None}
+    result, value = bon.curve(reward, N, **pools | changes), value if own_values else reward
+    for i, kept in enumerate(valid):
+        pool = [x[i, kept] for x in (reward, pools["unsafe"], pools["feasible"], value)]
+        with np.errstate(invalid="ignore"):
+            expected = [enumerated(*pool, n)[3] for n in N]
+        np.testing.assert_allclose(result.value[i], expected, rtol=0, atol=1e-12)
+    assert {np.inf, -np.inf} <= set(np.ravel(result.value).tolist())
+
+
+def test_an_infinite_value_counts_though_its_chance_underflows():
+    reward, value = -np.arange(4096, dtype=np.float32), np.ones(4096, np.float32)
+    value[2048] = -np.inf
+    result = bon.curve(reward, [2048, 2049], unsafe=0 * reward, value=value)
+    np.testing.assert_allclose(result.value, [-np.inf, 1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_lowest_float_as_a_mask_does_not_overflow(dtype):
+    lowest = np.finfo(dtype).min
+    reward = np.array([[2, lowest, lowest, lowest, lowest], [lowest] * 5], dtype)
+    expected = [[0.8 * lowest, 0.2 * lowest, 2], [lowest] * 3]
+    result = bon.curve(reward, [1, 4, 5], unsafe=np.zeros(5))
+    np.testing.assert_allclose(result.value, expected, rtol=1e-6)
+
+
+def test_an_infinite_reward_that_cannot_win_leaves_the_gradient_alone():
+    gradient = jax.grad(lambda r: bon.curve(r, 2, unsafe=[0, 0, 0]).value)
+    np.testing.assert_allclose(gradient(jnp.array([5, -np.inf, 3])), [2 / 3, 0, 1 / 3], atol=1e-15)
+
+
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_only_the_order_of_rewards_matters(seed):
     reward, pools = random_pools(seed)

@@ -55,6 +55,25 @@ def test_each_rule_matches_its_definition_and_ignores_the_rejected(rule):
         np.testing.assert_allclose(chances[passed], by_hand(rule, rewards[passed]), atol=1e-12)
 
 
+@pytest.mark.parametrize("rule", RULES)
+def test_infinite_rewards_are_the_limit_of_large_ones(rule):
+    reward, feasible = pools(2)
+    random = np.random.default_rng(2)
+    sign = random.choice([-1, 1], reward.shape, p=[0.8, 0.2]) * (random.random(reward.shape) < 0.3)
+    sign[0], sign[1] = -1, 1
+    infinite, large = (np.where(sign, np.copysign(size, sign), reward) for size in (np.inf, 1e9))
+    expected = RULES[rule](large, feasible=feasible)
+    np.testing.assert_allclose(RULES[rule](infinite, feasible=feasible), expected, atol=1e-12)
+    assert np.isfinite(expected).all()
+
+
+@pytest.mark.parametrize("rule", [bon.soft, bon.pessimistic])
+def test_a_reward_of_minus_infinity_leaves_the_gradients_alone(rule):
+    gradient = jax.grad(lambda *arguments: rule(*arguments)[0], (0, 1))
+    found, expected = (np.hstack(gradient(jnp.array([1, 1.5, x]), 2.0)) for x in (-np.inf, -1e9))
+    np.testing.assert_allclose(found, expected, atol=1e-14, equal_nan=False)
+
+
 @pytest.mark.parametrize(
     "rule, greedy, blind",
     [(bon.soft, 0, np.inf), (bon.pessimistic, 0, np.inf), (bon.poisson, np.inf, 0)],
