@@ -1,3 +1,6 @@
+import functools
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +10,7 @@ from scipy.spatial.distance import pdist
 import oracles
 import safegap as sg
 from safegap import lipschitz
+from safegap.lipschitz import _steepest
 from safegap_sims import _families as families
 
 
@@ -24,6 +28,77 @@ def test_pairwise_is_brute_force_even_on_a_close_pair(seed, dtype):
     assert result.value == pytest.approx(ratios.max(), rel=10 * float(np.finfo(dtype).eps))
     assert result.pair.tolist() == [k[ratios.argmax()] for k in np.triu_indices(700, 1)]
     assert seed == 0 or result.pair.tolist() == [i, j]
+
+
+def samples(kind, rng, count):
+    x = rng.normal(size=(count, 5))
+    y, side = np.tanh(x @ rng.normal(size=(5, 3))), rng.integers(2, size=(count, 1))
+    if kind == "rising":  # every tile holds a steeper pair than those before it
+        x = np.sort(x[:, :1], axis=0)
+    return {
+        "smooth": (x, y),
+        "clusters": (x + 1e5 * side, y),  # too close for the screen in float32
+        "tight clusters": (x + 1e12 * side, y),  # and for that in float64
+        "outlier": (x, y * np.where(np.arange(count) == 7, 1e9, 1)[:, None]),
+        "nearly tied": (x, 3 * x + 1e-11 * np.tanh(x)),
+        "nearly flat": (x, 1 + 1e-13 * y),
+        "tiny detail": (np.where(side, x, 1e-25 * x), np.where(side, y, 1e-24 * y)),
+        "rising": (np.repeat(x[:, :1], 5, axis=1), np.exp(x[:, :1])),
+    }[kind]
+
+
+@pytest.fixture(params=["cpu", "accelerator"])
+def steepest(request):
+    """The accelerator's way of summing, on tiles that are small enough to be many."""
+    small = _steepest._ACCELERATOR._replace(least=384, most=384, strip=32)
+    tiling = _steepest._CPU if request.param == "cpu" else small
+    return jax.jit(functools.partial(_steepest._steepest_pair, tiling))
+
+
+@pytest.mark.optimised
+def test_no_screen_hides_the_steepest_pair(steepest):
+    rng, count = np.random.default_rng(0), 1301
+    kinds = ["smooth", "clusters", "tight clusters", "outlier", "nearly tied", "nearly flat"]
+    for kind in [*kinds, "tiny detail", "rising"] * 2:
+        valid = rng.random(count) < 0.9
+        valid[: rng.choice([0, 600])] = False
+        x, y = (np.pad(z, [(0, 0), (0, 5 - z.shape[1])]) for z in samples(kind, rng, count))
+        i, j = steepest(x * valid[:, None], y * valid[:, None], valid).tolist()
+        assert i < j and valid[i] and valid[j], kind
+        found = np.linalg.norm(y[i] - y[j]) / np.linalg.norm(x[i] - x[j])
+        assert found == pytest.approx((pdist(y[valid]) / pdist(x[valid])).max(), 2e-15, 0), kind
+
+
+def test_a_steep_pair_is_found_at_every_edge_of_a_tile(steepest):
+    x, valid = np.random.default_rng(1).normal(size=(1301, 5)), np.ones(1301, bool)
+    for pair in itertools.combinations([0, 1, 351, 352, 439, 440, 441, 879, 880, 1299, 1300], 2):
+        near, y = x.copy(), np.sin(x)
+        near[pair[1]] = x[pair[0]] + 1e-3
+        assert tuple(steepest(near, y, valid).tolist()) == pair
+
+
+def test_pairwise_of_many_samples_that_are_degenerate():
+    x = np.random.default_rng(2).normal(size=600)
+    flat, last = np.full(600, 0.1), np.arange(600) == 599
+    of = jax.jit(lambda *arguments: lipschitz.pairwise(*arguments).value)
+    everything = np.ones(600, bool)
+    assert of(x, flat, everything) == of(flat + last, flat, everything) == 0
+    assert of(flat, flat + last, everything) == np.inf
+    assert np.isnan([of(flat, flat, everything), of(x, x, last), of(x, x, ~everything)]).all()
+
+
+@pytest.mark.parametrize("count", [40, 600])
+def test_pairwise_composes(count):
+    x = np.random.default_rng(3).normal(size=(2, count, 3))
+    expected = [(pdist(np.sin(z)) / pdist(z)).max() for z in x]
+
+    def values(scale, x):
+        return jax.vmap(lambda z: lipschitz.pairwise(z, scale * jnp.sin(z)).value)(x)
+
+    mesh, split = jax.sharding.Mesh(jax.devices()[:1], "i"), jax.sharding.PartitionSpec("i")
+    sharded = jax.shard_map(lambda x: values(1.0, x), mesh=mesh, in_specs=split, out_specs=split)
+    np.testing.assert_allclose(jax.jit(sharded)(x), expected, rtol=1e-14)
+    np.testing.assert_allclose(jax.jit(jax.jacrev(values))(2.0, x), expected, rtol=1e-14)
 
 
 def test_pairwise_with_duplicates_failures_and_extreme_scales():

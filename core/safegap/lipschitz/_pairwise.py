@@ -11,8 +11,7 @@ from jaxtyping import Float, Int32
 from safegap._control.arguments import Numbers, as_floats
 from safegap._control.precise import power_of_two
 from safegap.lipschitz._samples import counted
-
-_TILE = 256
+from safegap.lipschitz._steepest import steepest_pair
 
 
 @jax.tree_util.register_dataclass
@@ -58,7 +57,7 @@ def _pairwise(x: Array, y: Array, valid: Array) -> Pairwise:
     if len(x) < 2:
         return Pairwise(jnp.array(jnp.nan, x.dtype), jnp.full(2, -1, jnp.int32), skipped)
     (x, x_unit), (y, y_unit) = _scaled(x, valid), _scaled(y, valid)
-    pair = _best_pair(*lax.stop_gradient((x, y)), valid)
+    pair = steepest_pair(*lax.stop_gradient((x, y)), valid)
     rise, run = (jnp.linalg.norm(z[pair[0]] - z[pair[1]]) for z in (y, x))
     return Pairwise(jnp.where(pair[0] < 0, jnp.nan, rise / run * (y_unit / x_unit)), pair, skipped)
 
@@ -69,54 +68,3 @@ def _scaled(z: Array, valid: Array) -> tuple[Array, Array]:
     unit = power_of_two(lax.stop_gradient(abs(z).max(initial=0)))
     unit = jnp.where(unit > 0, unit, 1)
     return z / unit, unit
-
-
-def _best_pair(x: Array, y: Array, valid: Array) -> Array:
-    """Screen each tile of pairs with one matrix product, and measure the suspect rows directly.
-
-    A pair beats the best squared ratio L so far if `‖Δy‖² − L‖Δx‖² > 0`. Expanded into inner
-    products that cancels on close pairs, so the screen adds a bound on its own rounding error.
-    """
-    size = min(_TILE, len(x))
-    tiles, slack = -(-len(x) // size), 4 * (x.shape[1] + y.shape[1] + 8) * jnp.finfo(x.dtype).eps
-
-    def tiled(z: Array) -> Array:
-        z = jnp.pad(z, [(0, tiles * size - len(z))] + [(0, 0)] * (z.ndim - 1))
-        return z.reshape(tiles, size, *z.shape[1:])
-
-    def centred(z: Array) -> Array:
-        return tiled(z - z.sum(0, keepdims=True) / jnp.maximum(valid.sum(), 1).astype(z.dtype))
-
-    u, v = centred(x), centred(y)
-    x, y, valid = tiled(x), tiled(y), tiled(valid)
-    uu, vv, features = (u * u).sum(-1), (v * v).sum(-1), jnp.concatenate([u, v], -1).mT
-    place = jnp.arange(size, dtype=jnp.int32)
-
-    def visit(state: tuple) -> tuple:
-        i, j, best, pair = state
-        level = jnp.maximum(best, 0)
-        own = jnp.where(valid, (1 + slack) * vv - (1 - slack) * level * uu, -jnp.inf)
-        left = jnp.concatenate([2 * level * u[i], -2 * v[i]], -1)
-        inner = jnp.matmul(left, features[j], precision=lax.Precision.HIGHEST)
-        earlier = jnp.where((i < j) | (place[:, None] < place[None, :]), 0, -jnp.inf)
-        excess = (inner + own[j][None, :] + earlier).max(1) + own[i]
-
-        def measure(found: tuple) -> tuple:
-            suspects, best, pair = found
-            row = suspects.argmax().astype(jnp.int32)
-            rise, run = (((z[j] - z[i, row][None]) ** 2).sum(1) for z in (y, x))
-            counts = valid[j] & valid[i, row] & ((i < j) | (row < place)) & (rise / run >= 0)
-            ratio = jnp.where(counts, rise / run, -1)
-            here = jnp.stack([i * size + row, j * size + ratio.argmax().astype(jnp.int32)])
-            pair = jnp.where(ratio.max() > best, here, pair)
-            return suspects & (place > row), jnp.maximum(ratio.max(), best), pair
-
-        _, best, pair = lax.while_loop(lambda s: s[0].any(), measure, (~(excess < 0), best, pair))
-        last = j == tiles - 1
-        return jnp.where(last, i + 1, i), jnp.where(last, i + 1, j + 1), best, pair
-
-    # Adding zeros gives the start the mesh axes of the data, under `shard_map`.
-    zero = jnp.zeros_like(uu[0, 0] + vv[0, 0])
-    none = jnp.full(2, -1, jnp.int32) + zero.astype(jnp.int32)
-    start = (jnp.int32(0), jnp.int32(0), zero - 1, none)
-    return lax.while_loop(lambda s: (s[0] < tiles) & (s[2] < jnp.inf), visit, start)[3]
