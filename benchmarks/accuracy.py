@@ -15,7 +15,7 @@ import jax
 
 import harness
 import safegap as sg
-from promise import cache, limits, report, rivals, trials
+from promise import cache, limits, report, rivals, spot_check, trials
 from promise.families import FAMILIES
 from promise.jobs import JOBS
 from promise.posed import pose
@@ -43,6 +43,7 @@ def options() -> argparse.Namespace:
     add("--fraction", type=float, default=1.0, help="of each suite, from its start")
     add("--seed", type=int, default=0)
     add("--no-rivals", action="store_true", help="leave out SciPy and SLICOT")
+    add("--spot-check", type=int, default=0, metavar="N", help="of each suite, with mpmath")
     add("--detail", action="store_true", help="a row for each level and kind of information")
     add("--list", nargs="?", type=int, const=3, default=0, metavar="N", help="failures in a suite")
     add("--dump", type=Path, metavar="FILE.npz", help="save the failing problems")
@@ -74,12 +75,13 @@ def main() -> int:
         selection(chosen),
         chosen.backend or dict.fromkeys([sg.backend(), "portable"]),
     )
-    ours, theirs = [], []
+    ours, theirs, checks = [], [], []
     for job in dict.fromkeys(suite.job for suite in suites):
         print(f"solving {job.name}", file=sys.stderr)
         for dtype in chosen.dtype:
             for posed in (pose(x, dtype, chosen.seed) for x in suites if x.job == job):
                 ours += [trials.by_safegap(posed, backend) for backend in backends]
+                checks += spot_check.confirmations(posed, chosen.spot_check)
                 others = [] if chosen.no_rivals else rivals.NAMES
                 theirs += filter(None, (trials.by_rival(posed, rival) for rival in others))
 
@@ -91,7 +93,10 @@ def main() -> int:
             print(trial.describe(i))
     if chosen.dump:
         report.dump(chosen.dump, ours, chosen.failing)
-    count, missed = sum(suite.count for suite in suites), limits.missed(ours)
+    count, missed = sum(suite.size for suite in suites), limits.missed(ours)
+    if checks:
+        print(f"mpmath confirms {sum(checks):,} of {len(checks):,} answers of the oracle.")
+        missed += [] if all(checks) else ["mpmath contradicts the oracle"]
     if suites == SUITES:
         harness.save(harness.RESULTS / "accuracy.json", seed=chosen.seed, rows=rows, missed=missed)
     print(f"{count:,} problems in each precision.", *missed or ["Every limit holds."], sep="\n")

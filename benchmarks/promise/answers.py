@@ -17,6 +17,13 @@ from .jobs import Job
 
 _FIELDS = ("ok", "status", "differentiable", "X", "K", "Kw", "gamma", "gamma_lower", "value")
 _DIFFERENTIATED = ("X", "K", "gamma", "value")
+_EMITTERS = "xla_cpu_use_fusion_emitters"
+
+
+def as_users_do(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jit` with XLA's usual emitters, which the tests turn off to compile sooner."""
+    restored = _EMITTERS in os.environ.get("XLA_FLAGS", "")
+    return jax.jit(function, compiler_options={_EMITTERS: True} if restored else None)
 
 
 @functools.cache
@@ -44,7 +51,7 @@ def _compiled(job: Job, backend: str) -> Callable[[Arrays], dict[str, Any]]:
         found |= {"d" + name: getattr(change, name, None) for name in _DIFFERENTIATED}
         return {name: x for name, x in found.items() if x is not None}
 
-    return jax.jit(solve)
+    return as_users_do(solve)
 
 
 def answer(job: Job, problems: Arrays, backend: str, batch: int = 128) -> Arrays:

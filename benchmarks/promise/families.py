@@ -96,13 +96,13 @@ def large_poles(ask: Request) -> Problem:
     poles, sign = _mild_poles(ask), -1 if ask.stable else ask.rng.choice([-1, 1])
     poles[0] = sign * (ask.decades(3, 11) if ask.n == 1 else ask.decades(1, 6))
     if ask.n == 1 and ask.rng.random() < 0.5:
-        return Problem(poles[None], *np.ones((4, 1, 1)))
+        return Problem(poles[None], B=np.eye(1), D=np.eye(1), Q=np.eye(1), R=np.eye(1))
     return _with_poles(ask, poles)
 
 
 def tiny_poles(ask: Request) -> Problem:
     """Next to 0, or in half of the discrete problems next to 1 or −1."""
-    poles, count = _mild_poles(ask), ask.rng.integers(1, min(ask.n, 2) + 1)
+    poles, count = _mild_poles(ask), int(ask.rng.integers(1, min(ask.n, 2) + 1))
     tiny = ask.decades(-11, -3, count) * (-1 if ask.stable else ask.rng.choice([-1, 1], count))
     edge = ask.discrete and ask.rng.random() < 0.5
     poles[:count] = (1 + tiny) * ask.rng.permutation([-1, 1])[:count] if edge else tiny

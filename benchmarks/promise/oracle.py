@@ -23,6 +23,7 @@ DERIVATIVE_FLOOR = 0.1
 Where they happen to cancel, its error counts against this share of the value."""
 
 _JITTER = 1e-29
+_SINGULAR = 1e24
 # The longer pair is for levels that are found to fewer digits, such as where X has no limit.
 _SHORT_STEPS, _LONG_STEPS = (2.0**-32, 2.0**-34), (2.0**-16, 2.0**-18)
 # On the circle K moves like √slack, so this is the limit to 1e-9, yet far above the bisection's
@@ -40,7 +41,8 @@ def truth(job: Job, problems: Arrays) -> Arrays:
     """The solver's fields; for a derivative also `dX` for X, and so on.
 
     A Riccati equation adds `terms`, the size of what cancels in X. For `hinf` the field is `least`,
-    and `unbounded` says that the gain grows without limit on the way there.
+    and `unbounded` says that the gain grows without limit on the way there. The norm of an unstable
+    system is infinite, and so is the X of a singular Lyapunov equation.
     """
     names = [*job.matrices]
     if not job.discrete and job.information:  # w acts through an integrator: seeing it is no help
@@ -72,7 +74,8 @@ def excess(problems: Arrays, answer: Arrays, discrete: bool, tolerance: float) -
         norms.append(call("loop_norm", [*matrices, *search], [()], discrete)[0][:, 0])
     result = np.zeros(len(K))
     with np.errstate(all="ignore"):
-        result[missed] = _agreed(*norms, tolerance / 100 * norms[0]) / gamma[missed] - 1
+        norm = _agreed(norms[0], norms[1], tolerance / 100 * norms[0])
+        result[missed] = norm / gamma[missed] - 1
     return result
 
 
@@ -134,6 +137,9 @@ def _values(job: Job, problems: Arrays) -> Arrays:
         found[name] = _agreed(x, y, allowed * scale)
     if terms is not None:
         found["terms"] = terms
+    if job.solver in ("dlyap", "lyap"):  # a pivot of zero, which the jitter only just removes
+        huge = size(second["X"][..., 0]) > _SINGULAR * size(problems["Q"])
+        found["X"][huge & ~np.isfinite(size(first["X"]))] = np.inf
     if job.solver == "hinf":
         near, far = (
             size(_design(job, exact, first["least"], s)["K"][..., 0]) for s in (1e-8, 1e-4)

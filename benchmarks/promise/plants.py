@@ -20,7 +20,7 @@ def _near(rng: Generator, *usual: float) -> np.ndarray:
 
 def _plant(A: list, B: list, D: list) -> Dynamics:
     n = len(A)
-    return np.array(A, float), *(np.array(x, float).reshape(n, -1) for x in (B, D))  # type: ignore
+    return np.array(A, float), np.reshape(B, (n, -1)) * 1.0, np.reshape(D, (n, -1)) * 1.0
 
 
 def _newton(mass: list, damping: list, stiffness: list, B: list, D: list) -> Dynamics:
@@ -31,10 +31,21 @@ def _newton(mass: list, damping: list, stiffness: list, B: list, D: list) -> Dyn
     return A, np.vstack([0 * forces[0], forces[0]]), np.vstack([0 * forces[1], forces[1]])
 
 
-def two_masses(rng: Generator) -> Dynamics:
-    m1, m2, k1, k2, c1, c2 = _near(rng, 1, 1, 1, 1, 0.3, 0.3)
+def two_masses(rng: Generator, damping: float = 0.3) -> Dynamics:
+    m1, m2, k1, k2, c1, c2 = _near(rng, 1, 1, 1, 1, damping, damping)
     springs, dampers = [[k1 + k2, -k2], [-k2, k2]], [[c1 + c2, -c2], [-c2, c2]]
     return _newton([[m1, 0], [0, m2]], dampers, springs, [1, 0], [0, 1])
+
+
+def undamped_masses(rng: Generator) -> Dynamics:
+    return two_masses(rng, damping=0)
+
+
+def ball_and_beam(rng: Generator) -> Dynamics:
+    """A ball rolls on a beam that a torque tilts. The disturbance pushes the ball."""
+    ball, beam = _near(rng, 0.1, 0.05)
+    weight = [[0, ball * GRAVITY], [ball * GRAVITY, 0]]
+    return _newton([[1.4 * ball, 0], [0, beam]], [[0, 0], [0, 0]], weight, [0, 1], [1, 0])
 
 
 def cart_pole(rng: Generator, friction: float = 0.1) -> Dynamics:
@@ -164,7 +175,15 @@ def planar_quadrotor(rng: Generator) -> Dynamics:
 
 PLANTS: dict[str, dict[int, list[Callable[[Generator], Dynamics]]]] = {
     "mechanical": {
-        4: [two_masses, cart_pole, crane, flexible_joint, quarter_car],
+        4: [
+            two_masses,
+            undamped_masses,
+            ball_and_beam,
+            cart_pole,
+            crane,
+            flexible_joint,
+            quarter_car,
+        ],
         6: [three_masses],
     },
     "electrical": {4: [servo_motor, rlc_ladder, load_frequency], 6: [grid_inverter]},

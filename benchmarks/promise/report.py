@@ -26,7 +26,7 @@ def table(trials: Sequence[Trial], name: Callable[[Job], str] = title) -> list[d
     for trial in trials:
         suite, dtype = trial.posed.suite, trial.posed.dtype
         groups.setdefault((name(suite.job), dtype, suite.family, trial.solver), []).append(trial)
-        right = solved.setdefault((suite, dtype), np.zeros(suite.count, bool))
+        right = solved.setdefault((suite, dtype), np.zeros(suite.size, bool))
         if trial.solver in rivals.NAMES:
             right[: len(trial.answer["ok"])] |= trial.verdicts.verdict == RIGHT
     rows = []
@@ -73,7 +73,7 @@ def dump(path: Path, trials: Sequence[Trial], verdicts: Sequence[str]) -> None:
     saved = {}
     for trial, places in failures(trials, verdicts):
         suite, dtype, problems, truth = trial.posed
-        arrays = problems | trial.verdicts._asdict() | {"index": np.arange(suite.count)}
+        arrays = problems | trial.verdicts._asdict() | {"index": np.arange(suite.size)}
         arrays |= {"true_" + name: x for name, x in truth.items()}
         arrays |= {"got_" + name: x for name, x in trial.answer.items()}
         prefix = f"{suite.job.name}/{suite.family}/{suite.n}/{dtype}/{trial.solver}/"

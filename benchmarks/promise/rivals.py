@@ -8,6 +8,7 @@ import importlib
 import importlib.metadata
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -107,11 +108,12 @@ def _norm(discrete: bool, A: np.ndarray, B: np.ndarray, C: np.ndarray, D: np.nda
     return importlib.import_module("slycot").ab13dd(*options, *sizes, A, np.eye(len(A)), B, C, D)[0]
 
 
-def _design(rival: str, job: Job, *arguments: np.ndarray | float) -> dict:
+def _design(rival: str, job: Job, *arguments: Any) -> dict:
     """The central controller, or nothing if the level seems out of reach."""
-    A, B, D, Q, R, gamma = map(np.asarray, arguments)
+    A, B, D, Q, R, gamma = arguments
     m, p = B.shape[1], D.shape[1]
-    inputs, weight = np.hstack([B, D / gamma]), scipy.linalg.block_diag(R, -np.eye(p))
+    inputs = np.hstack([B, D / gamma])
+    weight = np.block([[R, np.zeros((m, p))], [np.zeros((p, m)), -np.eye(p)]])
     try:
         X, gains = _regulator(rival, job.discrete, A, inputs, Q, weight, 0 * inputs).values()
         F, K, Kw = A - inputs @ gains, gains[:m], np.zeros((m, p))

@@ -21,7 +21,9 @@ class Suite(NamedTuple):
     job: Job
     family: str
     n: int
-    count: int
+    """The number of states."""
+    size: int
+    """The number of problems."""
 
     @property
     def sampled(self) -> bool:
@@ -29,7 +31,7 @@ class Suite(NamedTuple):
 
     def part(self, fraction: float) -> "Suite":
         """The first problems."""
-        return self._replace(count=math.ceil(fraction * self.count))
+        return self._replace(size=math.ceil(fraction * self.size))
 
 
 def _applies(job: Job, family: str) -> bool:
@@ -114,5 +116,5 @@ def stored(x: np.ndarray, dtype: str) -> np.ndarray:
 
 def problems(suite: Suite, dtype: str, seed: int = 0) -> Arrays:
     """The solver's matrices, a direction for each (`dA` for A), and what else describes them."""
-    drawn = _drawn(suite.job.solver, suite.job.discrete, suite.family, suite.n, suite.count, seed)
+    drawn = _drawn(suite.job.solver, suite.job.discrete, suite.family, suite.n, suite.size, seed)
     return {k: x if k in ("dt", "origin") else stored(x, dtype) for k, x in drawn.items()}

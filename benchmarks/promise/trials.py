@@ -35,7 +35,7 @@ def by_safegap(posed: Posed, backend: str, batch: int = 128) -> Trial:
 
 def by_rival(posed: Posed, rival: str) -> Trial | None:
     """On the first problems, which may be all. None if the rival has no such solver."""
-    first = slice(count := rivals.share(rival, posed.suite.job, posed.suite.count))
+    first = slice(count := rivals.share(rival, posed.suite.job, posed.suite.size))
     if not count:
         return None
     problems, truth = cache.rows(posed.problems, first), cache.rows(posed.truth, first)

@@ -43,9 +43,10 @@ def judge(posed: Posed, answer: Arrays, statuses: np.ndarray) -> Verdicts:
         else:
             names = [name for name in ("X", "K", "value") if name in truth]
             floors = {"X": truth.get("terms", 0)}
-            errors = {k: ok * _relative(answer[k], truth[k], floors.get(k, 0)) for k in names}
+            errors = {k: _relative(answer[k], truth[k], floors.get(k, 0)) for k in names}
             known = ~np.any([np.isnan(size(truth[name])) for name in names], 0)
-            true_status = (statuses == "UNSTABLE") & np.isinf(truth.get("value", 0))
+            infinite = "UNSTABLE" if job.solver == "hinf_norm" else "SINGULAR"
+            true_status = (statuses == infinite) & np.isinf(size(truth[names[0]]))
             errors = {name: np.where(ok, error, 0) for name, error in errors.items()}
     table = np.array(list(errors.values()))
     known &= ~np.isnan(table).any(0)
