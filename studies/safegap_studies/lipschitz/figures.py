@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogFormatter, LogLocator
 
 from safegap_studies.lipschitz.claims import published
 from safegap_studies.lipschitz.config import Config
@@ -18,6 +18,7 @@ TEACHERS = {
     "published": ("published H∞", ORANGE),
 }
 _RATIO = "Lipschitz ratio, safe over unsafe"
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def gap(config: Config, main: pd.DataFrame) -> Figure:
@@ -38,7 +39,7 @@ def gap(config: Config, main: pd.DataFrame) -> Figure:
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
     )
-    return figure
+    return _with_plain_powers(figure)
 
 
 def slack(config: Config, featured: pd.DataFrame) -> Figure:
@@ -51,7 +52,7 @@ def slack(config: Config, featured: pd.DataFrame) -> Figure:
         ax.set(title=f"{family.capitalize()} systems", xlabel="slack", yscale="log")
         ax.legend(frameon=False)
     axes[0].set_ylabel(_RATIO)
-    return figure
+    return _with_plain_powers(figure)
 
 
 def estimates(rows: pd.DataFrame) -> Figure:
@@ -73,7 +74,7 @@ def estimates(rows: pd.DataFrame) -> Figure:
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
     )
     axes[0].set_ylabel("Lipschitz constant")
-    return figure
+    return _with_plain_powers(figure)
 
 
 def norms(rows: pd.DataFrame) -> Figure:
@@ -85,7 +86,7 @@ def norms(rows: pd.DataFrame) -> Figure:
         ax.plot(levels, share, color=colour, label=label, linewidth=2)
     ax.set(xscale="log", xlabel="closed-loop H∞ norm ÷ least γ − 1", ylabel="share of tasks above")
     ax.legend(frameon=False)
-    return figure
+    return _with_plain_powers(figure)
 
 
 def _spread(ax: Any, x: Any, values: Any, **style: Any) -> None:
@@ -95,3 +96,15 @@ def _spread(ax: Any, x: Any, values: Any, **style: Any) -> None:
     (line,) = ax.plot(mean.index, np.exp(mean), "o-", markersize=4, **style)
     band = np.exp(mean - deviation), np.exp(mean + deviation)
     ax.fill_between(mean.index, *band, color=line.get_color(), alpha=0.15, linewidth=0)
+
+
+def _with_plain_powers(figure: Figure) -> Figure:
+    """Write 10³ as text. Typesetting it as mathematics takes a third of the time to draw."""
+
+    def power(value: float, _: int) -> str:
+        return "10" + str(round(np.log10(value))).translate(_SUPERSCRIPTS)
+
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatter):
+            axis.set_major_formatter(power)
+    return figure

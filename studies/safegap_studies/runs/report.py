@@ -13,12 +13,16 @@ from typing import Any
 import jinja2
 import markupsafe
 import pandas as pd
+from matplotlib import rc_context
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from safegap.sweep._files import write_whole
 from safegap_studies.runs.claims import Claim
 from safegap_studies.runs.folder import FinishedRun
 from safegap_studies.runs.numbers import number, with_interval
+
+_DPI = 160
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,14 +74,24 @@ def write_scoreboard(path: Path, runs: Sequence[FinishedRun]) -> None:
 def _save(figure: Figure, folder: Path, name: str) -> str:
     """Write a figure's files, and return the PNG in base 64."""
     folder.mkdir(exist_ok=True)
+    _lay_out(figure)
     png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=160)
-    figure.set_layout_engine("none")  # the PDF keeps that layout
+    figure.savefig(png, format="png", dpi=_DPI)
     with write_whole(folder / f"{name}.png") as file:
         file.write(png.getvalue())
     with write_whole(folder / f"{name}.pdf") as file:
         figure.savefig(file, format="pdf", metadata={"CreationDate": None})
     return base64.b64encode(png.getvalue()).decode()
+
+
+def _lay_out(figure: Figure) -> None:
+    """Fix the layout for both files. With any engine, even "none", `savefig` draws twice."""
+    FigureCanvasAgg(figure)
+    figure.set_dpi(_DPI)
+    if (engine := figure.get_layout_engine()) is not None:
+        engine.execute(figure)
+    with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
 
 
 def _render(template: str, path: Path, **context: Any) -> None:
