@@ -22,7 +22,7 @@ class _Tiling(NamedTuple):
     most: int
     """Its side among many samples."""
     strip: int
-    """Rows of a tile that are suspected, and measured, together."""
+    """How many suspect rows of a tile are measured together."""
     by_entry: bool
     """Whether a distance is summed in a loop over the entries, or in one reduction."""
 
@@ -39,7 +39,7 @@ _TILES_ACROSS = 16
 """Half of each tile on the diagonal is wasted, so tiles grow only once there are this many."""
 _FIRST_STRIPS = 4
 """These are measured before any screen, so that the first one has a slope to beat."""
-_MANY_SUSPECTS = 0.25
+_MANY_SUSPECTS = 0.125
 """Measuring this share of a tile takes about as long as screening it in float64."""
 _OUT_OF_REACH = 1e30
 """A squared norm that makes a sample lose in any screen, and is finite in float32."""
@@ -52,8 +52,10 @@ class _Best(NamedTuple):
     """That pair's squared slope, or −1 if there is none yet."""
     slopes: Array
     """The squared slopes of the whole strip."""
-    corner: Array
-    """The samples of its first row and its first column."""
+    rows: Array
+    """The sample of each of its rows."""
+    column: Array
+    """The sample of its first column."""
 
 
 class _Progress(NamedTuple):
@@ -62,7 +64,7 @@ class _Progress(NamedTuple):
     column: Array
     """The first sample of its columns, which is never before that."""
     suspects: Array
-    """For each strip of the tile, whether it is still to be measured."""
+    """For each row of the tile, whether it is still to be measured."""
     best: _Best
 
 
@@ -80,26 +82,27 @@ def steepest_pair(x: Array, y: Array, valid: Array) -> Array:
 def _steepest_pair(tiling: _Tiling, x: Array, y: Array, valid: Array) -> Array:
     count, strip = len(x), tiling.strip
     if count <= _UNSCREENED:
-        start = jnp.int32(0)
-        return _pair(_measure(tiling, x.T, y.T, valid, (count, count), start, start))
+        everything = jnp.arange(count, dtype=jnp.int32)
+        return _pair(_measure(tiling, x.T, y.T, valid, everything, jnp.int32(0), count))
 
     tiles = -(-count // min(max(count // _TILES_ACROSS, tiling.least), tiling.most))
     strips = -(-count // (tiles * strip))
     side, end = strips * strip, tiles * strips * strip
     x, y = (jnp.pad(z.T, [(0, 0), (0, end - count)]) for z in (x, y))
     valid = jnp.pad(valid, (0, end - count))
-    screen = _Screen.of(x, y, valid)
+    screen, places = _Screen.of(x, y, valid), jnp.arange(side, dtype=jnp.int32)
 
     def measure_next(at: _Progress) -> _Progress:
-        first = at.suspects.argmax().astype(jnp.int32)
-        new = _measure(tiling, x, y, valid, (strip, side), at.row + first * strip, at.column)
+        chosen = lax.top_k(at.suspects.astype(jnp.float32), strip)[1]
+        new = _measure(tiling, x, y, valid, at.row + chosen, jnp.maximum(at.column, 0), side)
         better = new.level > at.best.level
         best = _Best(*(jnp.where(better, *both) for both in zip(new, at.best, strict=True)))
-        return at._replace(suspects=at.suspects & (jnp.arange(strips) > first), best=best)
+        return at._replace(
+            suspects=at.suspects & (places[None] != chosen[:, None]).all(0), best=best
+        )
 
     def suspects(dtype: DTypeLike, at: _Progress) -> Array:
-        rows = screen.suspects(dtype, side, at.row, at.column, at.best.level)
-        return rows.reshape(strips, strip).any(1)
+        return screen.suspects(dtype, side, at.row, at.column, at.best.level)
 
     def visit(at: _Progress) -> _Progress:
         """Finish one tile and screen the next."""
@@ -116,7 +119,7 @@ def _steepest_pair(tiling: _Tiling, x: Array, y: Array, valid: Array) -> Array:
             return jnp.zeros_like(many), rough & suspects(jnp.float64, at)
 
         # A loop of at most one step: under `vmap`, `lax.cond` would take that step every time.
-        many = rough.sum(dtype=jnp.int32) > int(_MANY_SUSPECTS * strips)
+        many = rough.sum(dtype=jnp.int32) > int(_MANY_SUSPECTS * side)
         return at._replace(suspects=lax.while_loop(lambda state: state[0], again, (many, rough))[1])
 
     def unfinished(at: _Progress) -> Array:
@@ -125,9 +128,10 @@ def _steepest_pair(tiling: _Tiling, x: Array, y: Array, valid: Array) -> Array:
     # Adding zeros gives the start the mesh axes of the data, under `shard_map`.
     zero = jnp.zeros_like(screen.ceiling)
     origin = zero.astype(jnp.int32)
-    none = _Best(zero - 1, zero + jnp.full((strip, side), -1, x.dtype), jnp.stack([origin] * 2))
+    slopes = zero + jnp.full((strip, side), -1, x.dtype)
+    none = _Best(zero - 1, slopes, origin + places[:strip], origin)
     # The first step measures a few strips of the first tile, and moves on to that same tile.
-    start = _Progress(origin, origin - side, origin + jnp.arange(strips) < _FIRST_STRIPS, none)
+    start = _Progress(origin, origin - side, origin + places < _FIRST_STRIPS * strip, none)
     return _pair(lax.while_loop(unfinished, visit, start).best)
 
 
@@ -136,37 +140,35 @@ def _measure(
     x: Array,
     y: Array,
     valid: Array,
-    shape: tuple[int, int],
-    row: Array,
+    rows: Array,
     column: Array,
+    width: int,
 ) -> _Best:
     """Take the slopes of a block of pairs from their differences. The samples are x's columns."""
-    corner = jnp.stack([row, jnp.maximum(column, 0)])
 
     def sides(z: Array) -> tuple[Array, Array]:
-        rows, columns = (_part(z, corner[k], shape[k]) for k in range(2))
-        return rows[..., :, None], columns[..., None, :]
+        chosen = z.at[..., rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return chosen[..., :, None], _part(z, column, width)[..., None, :]
+
+    def squares(z: Array) -> Array:
+        return jnp.subtract(*sides(z)) ** 2
 
     def squared_distances(z: Array) -> Array:
-        if not tiling.by_entry or not len(z):
-            return (jnp.subtract(*sides(z)) ** 2).sum(0)
-
-        def add(total: Array, entry: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + (entry[0] - entry[1]) ** 2, None
-
-        rows, columns = sides(z)
-        return lax.scan(add, jnp.zeros_like(rows[0] - columns[0]), (rows, columns))[0]
+        if not tiling.by_entry:
+            return squares(z).sum(0)
+        none = jnp.zeros_like(z, shape=(len(rows), width))
+        return lax.scan(lambda total, entry: (total + squares(entry), None), none, z)[0]
 
     slopes = squared_distances(y) / squared_distances(x)
-    ordered = jnp.less(*sides(jnp.arange(len(valid), dtype=jnp.int32)))
+    ordered = rows[:, None] < column + jnp.arange(width, dtype=jnp.int32)[None]
     slopes = jnp.where(jnp.logical_and(*sides(valid)) & ordered & (slopes >= 0), slopes, -1)
-    return _Best(slopes.max(), slopes, corner)
+    return _Best(slopes.max(), slopes, rows, column)
 
 
 def _pair(best: _Best) -> Array:
     place, width = best.slopes.argmax().astype(jnp.int32), best.slopes.shape[1]
-    within = jnp.stack([lax.div(place, jnp.int32(width)), lax.rem(place, jnp.int32(width))])
-    return jnp.where(best.level < 0, -1, best.corner + within)
+    pair = jnp.stack([best.rows[place // width], best.column + place % width])
+    return jnp.where(best.level < 0, -1, pair)
 
 
 class _Screen(NamedTuple):
@@ -207,9 +209,11 @@ class _Screen(NamedTuple):
     ) -> Array:
         """For each row of a tile, whether a pair in it may have a squared slope above `level`."""
         entries, limits = len(self.features) - 2, jnp.finfo(dtype)
-        # The sum of k products is off by at most k·eps/2 times the sum of their sizes, and that is
-        # at most twice the weighted squared norms. This is four times what it and the inputs need.
-        slack = 4 * (entries + 8) * float(limits.eps)
+        # A sum of k products is off by at most k·eps/2 times the sum of their sizes, which is at
+        # most twice the pair's weighted squared norms. Rounding the factors adds 2 eps of those.
+        # The centring, the norms and the weights add under entries/2 + 20 of the samples' own eps.
+        own_eps = float(jnp.finfo(self.features.dtype).eps)
+        slack = (entries + 8) * float(limits.eps) + (entries + 24) * own_eps
         underflow = 16 * (entries + 8) * float(limits.tiny)
         # The test is `b‖Δv‖² − a‖Δu‖² > 0`, where the larger weight is 1 so that none overflows.
         level = (jnp.sqrt(jnp.maximum(level, 0)) * self.scale) ** 2
