@@ -45,15 +45,42 @@ def collect(
     """
     _check_sizes(batch_size=batch_size)
     program = Program(f, as_tasks(tasks), devices)
-    count, batch = len(program.tasks), batch_size or program.fitting_batch()
+    count = len(program.tasks)
     results = {name: np.empty((count, *c.shape), c.dtype) for name, c in program.columns.items()}
-    spans = [range(start, min(start + batch, count)) for start in range(0, count, batch)]
-    for span, arrays in program.chunks(spans, batch):
+    for span, arrays in _every_batch(program, batch_size):
         for name, values in arrays.items():
             results[name][span.start : span.stop] = values
         if progress is not None:
             progress(len(span))
     return results
+
+
+def stream(
+    f: Callable[[Any], Any],
+    tasks: Any,
+    *,
+    batch_size: int | None = None,
+    devices: Sequence[Any] | None = None,
+) -> Iterator[tuple[range, dict[str, np.ndarray]]]:
+    """Yield the indices and the columns of each batch in turn, and keep nothing.
+
+    The arguments are those of `collect`. The next batches are computed while the caller works.
+
+    >>> import numpy as np
+    >>> from safegap import sweep
+    >>> for indices, columns in sweep.stream(lambda x: x**2, np.arange(3), batch_size=2):
+    ...     print(indices, columns)
+    range(0, 2) {'value': array([0, 1])}
+    range(2, 3) {'value': array([4])}
+    """
+    _check_sizes(batch_size=batch_size)
+    return _every_batch(Program(f, as_tasks(tasks), devices), batch_size)
+
+
+def _every_batch(program: Program, batch_size: int | None) -> Iterator[tuple[range, Arrays]]:
+    count, batch = len(program.tasks), batch_size or program.fitting_batch()
+    spans = [range(start, min(start + batch, count)) for start in range(0, count, batch)]
+    return program.chunks(spans, batch)
 
 
 def run(

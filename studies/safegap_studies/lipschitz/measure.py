@@ -1,16 +1,18 @@
 """The study's sweeps over systems, and the table that they make."""
 
+import functools
+
 import jax
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from safegap import lipschitz, sweep
+from safegap_sims.linear import Plant
 from safegap_studies.lipschitz import stages, systems
 from safegap_studies.lipschitz.config import Config
 from safegap_studies.runs.folder import Run
 from safegap_studies.runs.terminal import progress
-
-_PAIRS = ["pair_unsafe", "pair_safe"]
 
 
 def measure(config: Config, run: Run) -> pd.DataFrame:
@@ -20,7 +22,7 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
 
     def step(stage: stages.Stage, rows: pd.DataFrame, *more: str) -> pd.DataFrame:
         def compute() -> pd.DataFrame:
-            plant, Q = jax.tree.map(lambda x: x[rows["system"].to_numpy()], drawn)
+            plant, Q = jax.tree.map(lambda x: _Chosen(x, rows["system"].to_numpy()), drawn)
             given = {name: np.stack(list(rows[name])) for name in more}
             return _swept(config, stage, {"plant": plant, "Q": Q} | given)
 
@@ -32,25 +34,60 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
     eased = featured.merge(pd.DataFrame({"slack": config.slacks}), how="cross")
     kept = [*systems.KEY, "featured", "slack", "lip_unsafe"]
     eased = eased.filter(kept).join(step(stages.slack, eased, "slack", "gamma"))
-    table = table.join(step(stages.search, featured, *_PAIRS))
+    table = table.join(step(stages.search, featured, "pair_unsafe", "pair_safe"))
     table = table.join(step(stages.teachers, featured, "gamma"))
-    A, B, D, R = drawn[0]
-    table = table.drop(columns=["system", "gamma", *_PAIRS]).assign(
-        slack=0.0,
-        bound=np.asarray(lipschitz.ratio_bound(A, B, D, R, config.alpha).value),
-        lqr_bound=np.asarray(lipschitz.lqr_bound(A, B, R).value),
-    )
+    bounds = jax.device_get(_bounds(drawn[0], config.alpha))
+    table = table.drop(columns=["system", "gamma"]).assign(slack=0.0, **bounds)
 
     results = pd.concat([table, eased], ignore_index=True)
+    results = results.drop(columns=[name for name in results if str(name).startswith("pair_")])
     results["ratio"] = results["lip_safe"] / results["lip_unsafe"]
     first = [*systems.KEY, "slack", "lip_unsafe", "lip_safe", "ratio", "bound"]
     return results.loc[:, first + [name for name in results if name not in first]]
 
 
+class _Chosen:
+    """Some systems' rows of an array. A sweep reads them one at a time, so no copy is needed."""
+
+    def __init__(self, whole: np.ndarray, systems: np.ndarray) -> None:
+        self._whole, self._systems = whole, systems
+        self.shape, self.dtype = (len(systems), *whole.shape[1:]), whole.dtype
+
+    def __getitem__(self, rows: int | slice) -> np.ndarray:
+        return self._whole[self._systems[rows]]
+
+
 def _swept(config: Config, stage: stages.Stage, tasks: dict) -> pd.DataFrame:
-    """Run a stage on each row's system."""
-    with progress(stage.__name__, len(tasks["Q"])) as advance:
-        columns = sweep.collect(
-            lambda task: stage(config, **task), tasks, batch_size=1, progress=advance
-        )
-    return pd.DataFrame({name: list(values) for name, values in columns.items()})
+    """Run a stage on each row's system.
+
+    The pairwise estimates are made here, so that all the stages share their compiled code.
+    """
+    rows = []
+    with progress(stage.__name__, tasks["Q"].shape[0]) as advance:
+        for (i,), batch in sweep.stream(lambda task: stage(config, **task), tasks, batch_size=1):
+            row = {}
+            for name, (value,) in batch.items():
+                if name.startswith("K_"):
+                    found = jax.device_get(lipschitz.pairwise(_halved(tasks["Q"][i]), value))
+                    row |= {f"lip_{name[2:]}": found.value[()], f"pair_{name[2:]}": found.pair}
+                else:
+                    row[name] = value
+            rows.append(row)
+            advance(1)
+    return pd.DataFrame(rows)
+
+
+def _halved(Q: np.ndarray) -> np.ndarray:
+    """Keep one of each two equal entries of symmetric matrices, and the distances between them."""
+    i, j = np.triu_indices(Q.shape[-1])
+    return Q[:, i, j] * np.where(i == j, 1, np.sqrt(2))
+
+
+# The bounds take far longer to compile than to run.
+@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+def _bounds(plants: Plant, alpha: float) -> dict[str, Array]:
+    A, B, D, R = plants
+    return {
+        "bound": lipschitz.ratio_bound(A, B, D, R, alpha).value,
+        "lqr_bound": lipschitz.lqr_bound(A, B, R).value,
+    }
