@@ -2,6 +2,7 @@
 
 import contextlib
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -21,3 +22,11 @@ def available_memory() -> int:
             taken = dict(line.split() for line in (_CGROUP / statistics).read_text().splitlines())
             free = min(free, int((_CGROUP / limit).read_text()) - int(taken[used]))
     return max(free, 0)
+
+
+def available_on(device: Any) -> int:
+    """Return an accelerator's free bytes, or the host's for a device that has none of its own."""
+    statistics = {} if device.platform == "cpu" else device.memory_stats() or {}
+    if "bytes_limit" not in statistics:
+        return available_memory()
+    return statistics["bytes_limit"] - statistics.get("bytes_in_use", 0)

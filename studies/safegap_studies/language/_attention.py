@@ -22,6 +22,12 @@ class Keys(NamedTuple):
     visible: Array  # [batch or 1, queries or 1, keys]
 
 
+def products() -> jax.lax.Precision | None:
+    """Full float32, unless the user chose. A GPU would round to 11 bits by itself, a TPU to 8."""
+    chosen = jax.config.values["jax_default_matmul_precision"]
+    return None if chosen else jax.lax.Precision.HIGHEST
+
+
 def rotate(x: Array, cos: Array, sin: Array) -> Array:
     """Turn the pairs (i, i + half) of x, [batch, tokens, heads, head_width]."""
     pairs = x.reshape(*x.shape[:-1], 2, -1)
@@ -39,7 +45,7 @@ def attend(queries: Array, parts: Sequence[Keys]) -> Array:
     axes = ["bhkd" if part.keys.ndim == 4 else "hkd" for part in parts]
     scores = []
     for part, axis in zip(parts, axes, strict=True):
-        score = jnp.einsum(f"bhqd,{axis}->bhqk", queries, part.keys)
+        score = jnp.einsum(f"bhqd,{axis}->bhqk", queries, part.keys, precision=products())
         masked = jnp.where(part.visible[:, None, None], score.reshape(grouped), _HIDDEN)
         scores.append(masked.reshape(score.shape))
     top = jnp.stack([jax.lax.stop_gradient(s).max(-1, keepdims=True) for s in scores]).max(0)
@@ -47,6 +53,6 @@ def attend(queries: Array, parts: Sequence[Keys]) -> Array:
     for part, axis, score in zip(parts, axes, scores, strict=True):
         weights = jnp.exp(score - top)
         total += weights.sum(-1, keepdims=True)
-        mixed += jnp.einsum(f"bhqk,{axis}->bhqd", weights, part.values)
+        mixed += jnp.einsum(f"bhqk,{axis}->bhqd", weights, part.values, precision=products())
     mixed = jnp.divide(mixed, total).reshape(batch, heads, tokens, width)
     return mixed.swapaxes(1, 2).reshape(batch, tokens, -1)

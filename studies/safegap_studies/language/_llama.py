@@ -14,7 +14,7 @@ from flax import nnx
 from jax import Array
 
 from safegap_studies.language._architecture import Architecture
-from safegap_studies.language._attention import Keys, attend, rotate
+from safegap_studies.language._attention import Keys, attend, products, rotate
 
 
 class Past(NamedTuple):
@@ -146,10 +146,10 @@ def _layer(
 def _times(x: Array, matrix: Array, few: bool = False) -> Array:
     """Apply a matrix [outputs, inputs] to each row of x. `few` suits few rows and no gradient."""
     if not few:
-        return jnp.einsum("ni,oi->no", x, matrix)
+        return jnp.einsum("ni,oi->no", x, matrix, precision=products())
     # On a CPU, XLA first repacks a product's right operand, so that should be the small one.
     barrier = jax.lax.optimization_barrier
-    return barrier(matrix @ barrier(x.T)).T
+    return barrier(jnp.matmul(matrix, barrier(x.T), precision=products())).T
 
 
 def _normalise(x: Array, gain: Array, epsilon: float) -> Array:

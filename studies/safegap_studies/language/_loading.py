@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from safegap.sweep._memory import available_memory
+from safegap.sweep._memory import available_on
 from safegap_studies.errors import InputError
 from safegap_studies.extras import require_extra
 from safegap_studies.inputs.source import as_utf8, read_bytes
@@ -34,10 +34,11 @@ def load_model(
     folder = _fetch(name, _SMALL_FILES)
     config = Fields(folder / "config.json")
     shape = read_architecture(config, name)
-    if (needed := 4 * shape.size) > (free := available_memory()):
+    device = jax.local_devices()[0]
+    if (needed := 4 * shape.size) > (free := available_on(device)):
         raise InputError(
             f"{name}: needs {needed / 1e9:,.1f} GB of memory in float32, and {free / 1e9:,.1f} GB "
-            "is available; choose a smaller model"
+            f"is available to the {device.platform.upper()}; choose a smaller model"
         )
     tokenizer = _read_tokenizer(folder, config, name, shape.vocabulary)
     adapted = None if adapter is None else read_adapter(Path(adapter).expanduser(), shape)

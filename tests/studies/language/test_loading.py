@@ -1,6 +1,8 @@
 import json
+from types import SimpleNamespace
 
 import huggingface_hub
+import jax
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -163,3 +165,25 @@ def test_an_adapter_that_does_not_fit_is_refused(folder, tmp_path):
     weights = write_adapter(adapter) / "adapter_model.safetensors"
     save_file(load_file(weights), weights, {"format_version": "2"})
     assert "adapter format 2; upgrade safegap" in refusal(folder, adapter=adapter)
+
+
+def test_a_model_must_fit_the_accelerator_and_not_only_the_host(folder, monkeypatch):
+    memory = {"bytes_limit": 10**10, "bytes_in_use": 10**10 - 100}
+    gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: memory)
+    monkeypatch.setattr(jax, "local_devices", lambda: [gpu])
+    with pytest.raises(InputError, match="is available to the GPU"):
+        load_model(folder)
+
+
+@pytest.mark.parametrize(("chosen", "asked"), [(None, "HIGHEST"), ("tensorfloat32", "HIGH")])
+def test_every_product_states_its_precision(folder, chosen, asked):
+    network, tokens = load_model(folder).network, np.zeros((1, 4), np.int32)
+
+    def logits(tokens):
+        hidden = network(tokens, tokens)[0]
+        return network.logits(hidden), network.logits(hidden, decoding=True)
+
+    with jax.default_matmul_precision(chosen):
+        text = jax.jit(logits).lower(tokens).as_text()
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert products and all(f"precision = [{asked}, {asked}]" in line for line in products)
