@@ -22,6 +22,9 @@ STUDIES = {
 COMPILE_BOUND = ("lipschitz", "best-of-n")
 """These spend more time compiling than running. The rest train, and want the faster code."""
 
+SOLVE_IN_FLOAT64 = ("lipschitz", "lq-imitation")
+"""Their teachers need the least γ to 1e-10, so they cannot run on a TPU."""
+
 
 def module(study: str, part: str) -> ModuleType:
     """Import the `config` or `study` module of a study."""

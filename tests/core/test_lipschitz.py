@@ -117,6 +117,13 @@ def test_pairwise_with_duplicates_failures_and_extreme_scales():
         lipschitz.pairwise([1, 2], [1, 2, 3])
 
 
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_an_accelerator_gets_large_tiles(platform):
+    x = jax.ShapeDtypeStruct((8192, 4), np.float32)
+    value = jax.jit(lambda x, y: lipschitz.pairwise(x, y).value)
+    assert "4096x4096xf32" in jax.export.export(value, platforms=[platform])(x, x).mlir_module()
+
+
 def test_pairwise_memory_is_linear():
     x = jax.ShapeDtypeStruct((100_000, 4), np.float64)
     used = jax.jit(lipschitz.pairwise).lower(x, x).compile().memory_analysis().temp_size_in_bytes

@@ -12,7 +12,6 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 import jax
-from jax._src import distributed  # JAX has no public name for the store
 
 from safegap.sweep._files import FolderError
 
@@ -29,7 +28,7 @@ class Team:
 
     def __init__(self) -> None:
         self.rank, self.size = jax.process_index(), jax.process_count()
-        self._store: Any = distributed.global_state.client if self.size > 1 else None
+        self._store: Any = _coordinators_store() if self.size > 1 else None
         self._prefix = f"safegap/{next(_teams)}"
         self._meetings = itertools.count()
 
@@ -68,6 +67,13 @@ class Team:
         values = {int(key.rpartition("/")[2]): json.loads(value) for key, value in posts}
         values.pop(self.rank, None)
         return values
+
+
+def _coordinators_store() -> Any:
+    """JAX has no public name for it. Were it to move, sweeps in one process would still work."""
+    from jax._src import distributed
+
+    return distributed.global_state.client
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ import tyro
 from safegap_studies import catalog
 from safegap_studies.cli import choose
 from safegap_studies.cli.runtime import prefer_quick_compilation, start_jax
+from safegap_studies.errors import InputError
 from safegap_studies.runs.config import with_file
 
 
@@ -30,6 +31,10 @@ def main(argv: Sequence[str]) -> None:
     if name in catalog.COMPILE_BOUND:
         prefer_quick_compilation()
     start_jax()
+    import jax
+
+    if name in catalog.SOLVE_IN_FLOAT64 and jax.default_backend() == "tpu":
+        raise InputError(f"{name} solves in float64, which a TPU cannot; set JAX_PLATFORMS=cpu")
     from safegap_studies.runs.study import run_study
     from safegap_studies.runs.terminal import print_claims
 

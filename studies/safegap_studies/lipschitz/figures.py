@@ -101,7 +101,7 @@ def _spread(ax: Any, x: Any, values: Any, **style: Any) -> None:
 def _with_plain_powers(figure: Figure) -> Figure:
     """Write 10³ as text. Typesetting it as mathematics takes a third of the time to draw."""
 
-    def power(value: float, _: int) -> str:
+    def power(value: float, _: float) -> str:
         return "10" + str(round(np.log10(value))).translate(_SUPERSCRIPTS)
 
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):

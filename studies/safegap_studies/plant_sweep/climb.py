@@ -47,7 +47,7 @@ def climb(
         )
 
     arguments = problem.plant | own, samples, norms.min(), norms.max()
-    arguments = jax.tree.map(lambda x: np.asarray(x, problem.config.precision), arguments)
+    arguments = jax.tree.map(lambda x: np.asarray(x, problem.precision), arguments)
     lowered = jax.jit(search).lower(*arguments)
     quick = n <= _SMALL_PLANT and jax.default_backend() == "cpu" and sg.backend() == "native"
     for options in _QUICK_OPTIONS if quick else ():

@@ -116,7 +116,7 @@ def _identity(problem: Problem) -> dict[str, Any]:
         **source,
         "slack": config.slack,
         "norms": config.norms,
-        "precision": config.precision,
+        "precision": problem.precision,
     }
 
 

@@ -41,8 +41,8 @@ class Config:
     """Design the safe controller at (1 + slack) times the least γ."""
     norms: bool = True
     """Compute the H∞ norm of both closed loops."""
-    precision: Literal["float64", "float32"] = "float64"
-    """float32 is for devices on which float64 is slow."""
+    precision: Literal["auto", "float64", "float32"] = "auto"
+    """auto is float64, but float32 on a TPU. float32 also suits a GPU whose float64 is slow."""
     search: bool = True
     """Climb from the worst pairs to steeper ones, where there are too many tasks for all pairs."""
     compare: _Count = None

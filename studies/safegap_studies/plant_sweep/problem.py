@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,6 +16,7 @@ from safegap import sweep
 from safegap.sweep._tasks import as_tasks
 from safegap_sims._controllers import closed_loop_norm
 from safegap_sims.linear import Plant, imitation_task
+from safegap_studies.errors import InputError
 from safegap_studies.plant_sweep.config import Config
 from safegap_studies.plant_sweep.plant_file import Matrices, read_plant
 from safegap_studies.plant_sweep.task_file import read_tasks
@@ -33,11 +35,24 @@ class Problem:
 
     @classmethod
     def read(cls, path: Path, config: Config, note: Callable[[str], None]) -> "Problem":
+        if jax.default_backend() == "tpu":
+            if config.precision == "float64":
+                raise InputError(
+                    "a TPU cannot solve in float64; leave --precision out, or set JAX_PLATFORMS=cpu"
+                )
+            if config.precision == "auto":
+                note("solving in float32, as a TPU has no float64")
         plant = read_plant(path, note)
         if config.tasks is not None:
             return cls(plant, as_tasks(read_tasks(config.tasks, plant, note)), config)
         draw = functools.partial(_draw, n=len(plant["A"]))
         return cls(plant, sweep.sample(draw, config.sample or 0, seed=config.seed), config)
+
+    @property
+    def precision(self) -> str:
+        if self.config.precision != "auto":
+            return self.config.precision
+        return "float32" if jax.default_backend() == "tpu" else "float64"
 
     def design(self, controller: str, task: Task) -> Any:
         A, B, D, Q, R = self._matrices(task)
@@ -47,7 +62,7 @@ class Problem:
 
     def gain_error(self, controller: str) -> float:
         """The relative error of a gain. At the least γ it is the square root of the error in γ."""
-        if self.config.precision == "float32":
+        if self.precision == "float32":
             return 1e-4
         return 1e-5 if controller == "safe" and self.config.slack < 1e-4 else 1e-8
 
@@ -65,7 +80,7 @@ class Problem:
 
     def _matrices(self, task: Task) -> list[Array]:
         matrices = self.plant | task
-        return [jnp.asarray(matrices[name], self.config.precision) for name in "ABDQR"]
+        return [jnp.asarray(matrices[name], self.precision) for name in "ABDQR"]
 
 
 def _draw(key: Array, n: int) -> Task:

@@ -182,6 +182,20 @@ def test_bad_input_writes_nothing(tmp_path, capsys, words, message):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_tpu_gets_float32_and_one_line_for_float64(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    (tmp_path / "plant.json").write_text(json.dumps({"A": A, "B": B, "R": R}))
+    flags = tmp_path / "plant.json", "--sample", 8, "--no-norms", "--out", tmp_path / "out"
+    assert "TPU cannot solve in float64" in refused(capsys, *flags, "--precision", "float64")
+    with pytest.raises(SystemExit):
+        main(["run", "lipschitz", "--out", str(tmp_path / "out")])
+    assert "JAX_PLATFORMS=cpu" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    command(*flags)
+    assert "solving in float32" in capsys.readouterr().err
+    results = sweep.load(tmp_path / "out" / "results.parquet")
+    assert results["gamma"].dtype == results.config["precision"] == "float32"
+
+
 def test_the_same_command_mends_a_sweep_bit_for_bit(sampled, tmp_path):
     flags, whole = sampled
     out = shutil.copytree(whole, tmp_path / "out")
