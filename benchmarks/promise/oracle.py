@@ -8,6 +8,7 @@ central difference, and its second solution also takes another step.
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,12 +25,22 @@ Where they happen to cancel, its error counts against this share of the value.""
 
 _JITTER = 1e-29
 _SINGULAR = 1e24
-# The longer pair is for levels that are found to fewer digits, such as where X has no limit.
-_SHORT_STEPS, _LONG_STEPS = (2.0**-32, 2.0**-34), (2.0**-16, 2.0**-18)
-# On the circle K moves like √slack, so this is the limit to 1e-9, yet far above the bisection's
-# error.
-_NO_SLACK = 1e-18
 _SCALAR = (1, 1)
+
+
+class _Difference(NamedTuple):
+    step: float
+    no_slack: float
+    """Stands for a slack of 0. On the circle K moves like its root."""
+
+
+# Pairs that must agree, tried in turn: the usual, one for levels that are found to fewer digits
+# because X has no limit there, and one for poles that the usual step takes across the boundary.
+_DIFFERENCES = [
+    (_Difference(2.0**-32, 1e-17), _Difference(2.0**-34, 1e-18)),
+    (_Difference(2.0**-14, 1e-9), _Difference(2.0**-15, 1e-10)),
+    (_Difference(2.0**-52, 1e-17), _Difference(2.0**-54, 1e-18)),
+]
 
 
 def size(x: np.ndarray) -> np.ndarray:
@@ -149,15 +160,16 @@ def _values(job: Job, problems: Arrays) -> Arrays:
 
 
 def _derivatives(job: Job, problems: Arrays) -> Arrays:
-    found = _differences(job, problems, _SHORT_STEPS)
-    again = np.any([np.isnan(size(x)) for x in found.values()], 0)
-    for name, x in _differences(job, cache.rows(problems, again), _LONG_STEPS).items():
-        found[name][again] = np.where(np.isnan(found[name][again]), x, found[name][again])
+    found = _differences(job, problems, _DIFFERENCES[0])
+    for pair in _DIFFERENCES[1:]:
+        again = np.any([np.isnan(size(x)) for x in found.values()], 0)
+        for name, x in _differences(job, cache.rows(problems, again), pair).items():
+            found[name][again] = np.where(np.isnan(found[name][again]), x, found[name][again])
     return found
 
 
-def _differences(job: Job, problems: Arrays, steps: Sequence[float]) -> Arrays:
-    def at(step: float, search: Sequence[np.ndarray | float]) -> tuple[Arrays, np.ndarray | float]:
+def _differences(job: Job, problems: Arrays, pair: Sequence[_Difference]) -> Arrays:
+    def at(step: float, no_slack: float, *search: Any) -> tuple[Arrays, np.ndarray | float]:
         moved = [wide(problems[k], step * problems["d" + k].astype(float)) for k in job.matrices]
         if job.level == "given":
             return _design(job, moved, wide(problems["gamma"]), 0.0), 1.0
@@ -165,20 +177,22 @@ def _differences(job: Job, problems: Arrays, steps: Sequence[float]) -> Arrays:
         found.pop("terms", None)
         if job.solver != "hinf":
             return found, _guess(found)
-        slack = wide(problems["slack"]) if job.level == "slack" else _NO_SLACK
+        slack = wide(problems["slack"]) if job.level == "slack" else no_slack
         design = _design(job, moved, found["least"], slack)
         if job.level == "least":  # γ has a derivative even where the gain has no limit
             design = {"gamma": found["least"], "K": design["K"]}
         return design, found["least"]
 
-    centre, guess = at(0, (1.0, 1.0, LEVEL_PRECISION))
-    precision, slopes = 1e-28 if job.level == "least" else 1e-20, []
-    for step in steps:
-        ahead, behind = (at(h, (guess, step, precision))[0] for h in (step, -step))
+    (centre, guess), slopes = at(0, pair[1].no_slack, 1.0, 1.0, LEVEL_PRECISION), []
+    for step, no_slack in pair:
+        # An error δ in the level moves K by δ/√slack.
+        precision = LEVEL_PRECISION * step * (no_slack**0.5 if job.level == "least" else 1)
+        search = guess, step, max(precision, _JITTER)
+        ahead, behind = (at(h, no_slack, *search)[0] for h in (step, -step))
         slopes.append({k: _plain(k, difference(ahead[k], behind[k])) / (2 * step) for k in ahead})
     found, allowed = {}, job.tolerance("float64") / 10
     for name, x in centre.items():
-        first, second = (slope[name] for slope in slopes)
+        first, second = (np.where(np.isinf(slope[name]), np.nan, slope[name]) for slope in slopes)
         found[name] = _plain(name, x[..., 0])
         scale = np.maximum(size(first), DERIVATIVE_FLOOR * size(found[name]))
         found["d" + name] = _agreed(second, first, allowed * scale)

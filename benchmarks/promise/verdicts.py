@@ -33,8 +33,8 @@ def judge(posed: Posed, answer: Arrays, statuses: np.ndarray) -> Verdicts:
     tolerance, true_status = job.tolerance(posed.dtype), np.zeros_like(ok)
     with np.errstate(all="ignore"):
         if job.derivative:
-            statuses = np.where(ok | (statuses == "NEEDS_SLACK"), "NOT_DIFFERENTIABLE", statuses)
-            ok = answer["differentiable"]
+            solved, ok = ok | (statuses == "NEEDS_SLACK"), answer["differentiable"]
+            statuses = np.where(solved & ~ok, "NOT_DIFFERENTIABLE", statuses)
             errors = _derivative_errors(truth, answer)
             known = np.any([np.isfinite(size(truth[name])) for name in errors], 0)
         elif job.solver == "hinf":
@@ -85,7 +85,8 @@ def _level_errors(
         target, stated, true_status = least * (1 + problems["slack"].astype(float)), ok, ok
     else:
         target, stated = least, ok | asks_for_slack
-        true_status = asks_for_slack & posed.truth["unbounded"]
+        # A sampled plant's gain can be large at the least γ, but never infinite.
+        true_status = asks_for_slack & posed.truth["unbounded"] & (not job.discrete)
     errors = {"gamma": np.where(stated, _relative(gamma, target), 0), "K misses": np.zeros(len(ok))}
     designs = [{name: x[ok] for name, x in arrays.items()} for arrays in (problems, answer)]
     errors["K misses"][ok] = oracle.excess(designs[0], designs[1], job.discrete, tolerance)
