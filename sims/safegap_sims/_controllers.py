@@ -1,5 +1,7 @@
 """The published safe teacher for linear plants, and the H∞ norm that any gain really achieves."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -9,14 +11,37 @@ from safegap._control.doubling import amplification
 from safegap._control.layout import DENSE as la
 from safegap_sims.linear import Plant
 
+_STRIDE_GROWTH = 4
+
+
+class _Bracket(NamedTuple):
+    """Where each task's γ lies, counted in halves of the tolerance."""
+
+    low: Array
+    """This level is infeasible, or its gain does not stabilize."""
+    high: Array
+    stride: Array
+    """The next level to try is at most this far below `high`."""
+    K: Array
+    """The gain at `high`, or NaN until that level has been tried."""
+    status: Array
+
+    @property
+    def open(self) -> Array:
+        width = self.high - self.low
+        return (width > 1) | (width > 0) & jnp.isnan(self.K[:, 0, 0])
+
 
 def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tuple[Array, Array]:
     """Return the gains of the code released with arXiv 2605.06992, for a stack Q, and statuses.
 
     That code finds γ for the full-information game, to within `tolerance`, and then applies the
     state-feedback formula `R⁻¹BᵀX F`. Nothing certifies the norm that results. In the authors'
-    sample each γ is a multiple of half the tolerance, and each gain stabilizes. This bisects for
-    the least multiple that is feasible and stabilizes, which gives 97% of their gains.
+    sample each γ is a multiple of half the tolerance, and each gain stabilizes. This finds the
+    least multiple that is feasible and stabilizes, which gives 97% of their gains.
+
+    That multiple is seldom far below `least`. So the search steps down from there, in strides that
+    grow, and bisects once a step has failed.
 
     Args:
         least: The least γ of state feedback, which full information can only lower.
@@ -24,26 +49,27 @@ def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tu
     (A, B, D, R), unit = (x[None] for x in plant), tolerance / 2
     weighted = la.solve(R, B.mT)
 
-    def bisect(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        low, high, best, status = state
-        middle = jnp.ceil((low + high) / 2)
-        game = sg.hinf(A, B, D, Q, R, gamma=middle * unit, information="full")
-        status = jnp.where(game.ok | (game.status == sg.Status.INFEASIBLE), status, game.status)
+    def narrow(bracket: _Bracket) -> _Bracket:
+        low, high, stride, best, status = bracket
+        middle = jnp.maximum(jnp.ceil((low + high) / 2), high - stride)
+        # The solver turns a NaN away at once, so a task that has finished costs little.
+        idle = ~bracket.open & jnp.isfinite(least)
+        gamma = jnp.where(idle, jnp.nan, middle * unit)
+        game = sg.hinf(A, B, D, Q, R, gamma=gamma, information="full")
+        answered = idle | game.ok | (game.status == sg.Status.INFEASIBLE)
+        status = jnp.where(answered, status, game.status)
         X = la.where(game.ok, game.X, 0)
         G = la.mm(B, weighted) - la.mm(D, D.mT) / la.each((middle * unit) ** 2)
         K = la.mm(weighted, X, la.solve(la.eye(A) + la.mm(G, X), A))
         good = game.ok & jnp.isfinite(amplification(la, A - la.mm(B, K)))
         low, high = jnp.where(good, low, middle), jnp.where(good, middle, high)
-        return low, high, la.where(good, K, best), status
-
-    def open_(state: tuple[Array, ...]) -> Array:
-        low, high, K, _ = state
-        return ((high - low > 1) | (high > low) & jnp.isnan(K[:, 0, 0])).any()
+        return _Bracket(low, high, _STRIDE_GROWTH * stride, la.where(good, K, best), status)
 
     unknown = jnp.full((len(Q), *weighted.shape[1:]), jnp.nan, Q.dtype)
-    start = (0 * least, jnp.floor(least / unit) + 1, unknown, jnp.zeros(len(Q), jnp.int32))
-    _, _, K, status = jax.lax.while_loop(open_, bisect, start)
-    return K, status
+    high, status = jnp.floor(least / unit) + 1, jnp.zeros(len(Q), jnp.int32)
+    start = _Bracket(0 * least, high, jnp.ones((), high.dtype), unknown, status)
+    end = jax.lax.while_loop(lambda bracket: bracket.open.any(), narrow, start)
+    return end.K, end.status
 
 
 def closed_loop_norm(plant: Plant, Q: Array, K: Array) -> sg.NormResult:
