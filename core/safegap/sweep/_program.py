@@ -97,7 +97,7 @@ class Program:
             return dict(zip(self.columns, jax.device_get(compiled(constants, fed)), strict=True))
 
         running: collections.deque[tuple[list[int], Future[Arrays]]] = collections.deque()
-        alone = self.devices[0].platform == "cpu" and may_block_threads(self.traced)
+        alone = self.devices[0].platform == "cpu" and may_block_threads(self.traced, batch)
         callers = ThreadPoolExecutor(1 if alone else _IN_FLIGHT, thread_name_prefix="sweep-caller")
         try:
             while True:

@@ -15,7 +15,10 @@ from jax.extend.core import Literal, Primitive
 _LABELS = ("name", "debug_info")
 _LIBRARY_CALLS = {"fft", "ffi_call", "geqp3", "geqrf"} | {
     value.name for value in vars(jax.lax.linalg).values() if isinstance(value, Primitive)
-}
+} - {"lu_pivots_to_permutation"}  # XLA's own loop
+# jaxlib runs a batch of these where it is, unless it takes over 200,000 operations.
+_FACTORIZATIONS = {"cholesky", "eigh", "lu", "svd", "triangular_solve"}
+_UNSHARED_OPERATIONS = 190_000
 
 
 def fingerprint(traced: Any) -> str:
@@ -65,21 +68,38 @@ def working_bytes(traced: Any) -> int:
     return 1 + sum(map(_bytes, [*traced.in_avals, *traced.out_avals])) + 4 * max(sizes, default=0)
 
 
-def may_block_threads(traced: Any) -> bool:
+def may_block_threads(traced: Any, batch: int) -> bool:
     """Does it call a library that may hold one of XLA's CPU threads while it waits for others?
 
     LAPACK does, for a large batch. Two such calls at once stop a pool of two threads for good.
     """
-    names = {step.primitive.name for step in _equations(traced)}
-    return bool(names & _LIBRARY_CALLS) or any("callback" in name for name in names)
+
+    def blocks(step: Any) -> bool:
+        name = step.primitive.name
+        if name in _FACTORIZATIONS:
+            return batch * max(_operations(x.aval) for x in step.invars) > _UNSHARED_OPERATIONS
+        return name in _LIBRARY_CALLS or "callback" in name
+
+    return any(map(blocks, _equations(traced, "cpu")))
 
 
-def _equations(value: Any) -> Iterator[Any]:
+def _operations(matrices: Any) -> int:
+    """At least what jaxlib estimates for any of `_FACTORIZATIONS`."""
+    per_cube = 90 if jnp.issubdtype(matrices.dtype, jnp.complexfloating) else 30
+    return per_cube * math.prod(matrices.shape[:-2]) * max(matrices.shape[-2:]) ** 3
+
+
+def _equations(value: Any, platform: str | None = None) -> Iterator[Any]:
+    """Yield every equation, however deep, less those that `platform` would not run."""
     for item in value if isinstance(value, list | tuple) else ():
-        yield from _equations(item)
+        yield from _equations(item, platform)
     for equation in getattr(value, "eqns", ()):
         yield equation
-        yield from _equations(list(equation.params.values()))
+        inner = list(equation.params.values())
+        for i, platforms in enumerate(equation.params.get("branches_platforms") or ()):
+            if platform in (platforms or ()):
+                inner = equation.params["branches"][i]
+        yield from _equations(inner, platform)
 
 
 def _bytes(aval: Any) -> int:

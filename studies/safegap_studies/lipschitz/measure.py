@@ -1,18 +1,23 @@
 """The study's sweeps over systems, and the table that they make."""
 
-import functools
+import contextlib
+from collections.abc import Generator
 
 import jax
 import numpy as np
 import pandas as pd
 from jax import Array
 
+import safegap as sg
 from safegap import lipschitz, sweep
 from safegap_sims.linear import Plant
 from safegap_studies.lipschitz import stages, systems
 from safegap_studies.lipschitz.config import Config
 from safegap_studies.runs.folder import Run
 from safegap_studies.runs.terminal import progress
+
+_UNOPTIMISED = "jax_disable_most_optimizations"
+_SMALL_PLANT = 4  # states; the work on Jacobians grows as their fourth power
 
 
 def measure(config: Config, run: Run) -> pd.DataFrame:
@@ -34,9 +39,10 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
     eased = featured.merge(pd.DataFrame({"slack": config.slacks}), how="cross")
     kept = [*systems.KEY, "featured", "slack", "lip_unsafe"]
     eased = eased.filter(kept).join(step(stages.slack, eased, "slack", "gamma"))
-    table = table.join(step(stages.search, featured, "pair_unsafe", "pair_safe"))
+    with _compiled_quickly(config):
+        table = table.join(step(stages.search, featured, "pair_unsafe", "pair_safe"))
+        bounds = jax.device_get(_bounds(drawn[0], config.alpha))
     table = table.join(step(stages.teachers, featured, "gamma"))
-    bounds = jax.device_get(_bounds(drawn[0], config.alpha))
     table = table.drop(columns=["system", "gamma"]).assign(slack=0.0, **bounds)
 
     results = pd.concat([table, eased], ignore_index=True)
@@ -83,11 +89,22 @@ def _halved(Q: np.ndarray) -> np.ndarray:
     return Q[:, i, j] * np.where(i == j, 1, np.sqrt(2))
 
 
-# The bounds take far longer to compile than to run.
-@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+@jax.jit
 def _bounds(plants: Plant, alpha: float) -> dict[str, Array]:
     A, B, D, R = plants
     return {
         "bound": lipschitz.ratio_bound(A, B, D, R, alpha).value,
         "lqr_bound": lipschitz.lqr_bound(A, B, R).value,
     }
+
+
+@contextlib.contextmanager
+def _compiled_quickly(config: Config) -> Generator[None]:
+    """Leave XLA's optimisations out of code that would take longer to compile than to run."""
+    before = jax.config.values[_UNOPTIMISED]
+    small = config.n <= _SMALL_PLANT and jax.default_backend() == "cpu" and sg.backend() == "native"
+    jax.config.update(_UNOPTIMISED, before or small)
+    try:
+        yield
+    finally:
+        jax.config.update(_UNOPTIMISED, before)

@@ -168,9 +168,28 @@ def test_the_batch_shrinks_with_the_memory_that_a_task_takes(monkeypatch):
 def test_lapack_is_found_however_deep_so_that_two_calls_cannot_deadlock(name):
     def blocks(g):
         loop = jax.make_jaxpr(lambda M: jax.lax.cond(M[0, 0] > 0, *[jax.jit(g)] * 2, M))
-        return sweep._trace.may_block_threads(loop(np.eye(2)))
+        return sweep._trace.may_block_threads(loop(np.eye(2)), 4096)
 
     assert blocks(getattr(jnp.linalg, name)) and not blocks(jnp.tanh)
+
+
+@pytest.mark.parametrize("name", ["eigh", "inv", "cholesky", "svdvals"])
+def test_lapack_blocks_only_on_a_large_batch_on_a_cpu(name):
+    def blocks(f, count, batch):
+        traced = jax.make_jaxpr(f)(np.ones((count, 4, 4)))
+        return sweep._trace.may_block_threads(traced, batch)
+
+    whole = getattr(jnp.linalg, name)
+    assert not blocks(whole, 9, 10) and blocks(whole, 9, 12) and blocks(whole, 108, 1)
+
+    def by_platform(cpu, default):
+        return lambda M: jax.lax.platform_dependent(M, cpu=cpu, default=default)
+
+    def in_turn(M):
+        return jax.lax.map(whole, M)
+
+    assert blocks(by_platform(whole, in_turn), 108, 1)
+    assert not blocks(by_platform(in_turn, whole), 108, 1)
 
 
 def test_a_container_limits_the_memory(tmp_path, monkeypatch):
