@@ -21,7 +21,7 @@ from .jobs import Job
 
 NAMES = ("SciPy", "SLICOT")
 _RICCATI = {"SciPy": peers.by_scipy, "SLICOT": peers.by_slicot}
-_FAILURES = (ArithmeticError, ValueError, np.linalg.LinAlgError)
+_FAILURES = (ArithmeticError, RuntimeError, ValueError)  # slycot raises all three
 _BISECTIONS = 50  # problems in a suite, since each takes 35 solves
 
 
