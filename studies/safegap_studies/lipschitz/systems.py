@@ -2,6 +2,8 @@
 
 import itertools
 import zlib
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,6 +15,7 @@ from safegap_studies.lipschitz.config import Config
 
 FAMILIES = ("commuting", "general")
 KEY = ["family", "norm_a", "norm_b", "min_r", "seed"]
+_DRAWING_THREADS = 4  # NumPy lets go of the interpreter for most of the work
 
 PUBLISHED = {
     "commuting": {0.05: 210, 0.1: 60, 0.2: 18, 0.4: 11},
@@ -42,12 +45,18 @@ def grid(config: Config) -> pd.DataFrame:
 
 def draw(config: Config, table: pd.DataFrame) -> tuple[linear.Plant, np.ndarray]:
     """Return every system's plant and tasks. Each depends on its own row alone."""
-    drawn = []
-    for family, a, b, r, seed in table[KEY].itertuples(index=False):
+    Q = np.empty((len(table), 3 * config.group_size, config.n, config.n))
+
+    def system(i: int, key: tuple[Any, ...]) -> linear.Plant:
+        family, a, b, r, seed = key
         rng = np.random.default_rng([seed, zlib.crc32(f"{family} {a:g} {b:g} {r:g}".encode())])
         if family == "commuting":
             plant = families.commuting_plant(rng, config.n, a, b, r, config.alpha)
         else:
             plant = families.general_plant(rng, config.n, a, b, r)
-        drawn.append((plant, families.tasks(rng, config.n, config.group_size, a)))
-    return jax.tree.map(lambda *x: np.stack(x), *drawn)
+        Q[i] = families.tasks(rng, config.n, config.group_size, a)
+        return plant
+
+    with ThreadPoolExecutor(_DRAWING_THREADS) as pool:
+        plants = list(pool.map(system, range(len(table)), table[KEY].itertuples(index=False)))
+    return jax.tree.map(lambda *x: np.stack(x), *plants), Q
