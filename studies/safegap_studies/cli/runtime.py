@@ -36,7 +36,6 @@ class Hosts:
 
 def start_jax(hosts: Hosts | None = None) -> None:
     """Call once the flags are parsed and before any computation."""
-    _collect_garbage_seldom()
     import jax
 
     import safegap
@@ -57,17 +56,13 @@ def prefer_quick_compilation() -> None:
 
     Call it before JAX starts a device. Later versions drop the flag, and abort on an unknown one.
     """
-    _collect_garbage_seldom()
+    # Imports and tracing make millions of objects, and each full collection walks them all.
+    gc.set_threshold(50_000, 20, 100)
     import jax
 
     flag, flags = "--xla_cpu_use_fusion_emitters", os.environ.get("XLA_FLAGS", "")
     if jax.__version_info__[:2] == (0, 10) and flag not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {flag}=false".strip()
-
-
-def _collect_garbage_seldom() -> None:
-    """Imports and tracing make millions of objects, and each full collection walks them all."""
-    gc.set_threshold(50_000, 20, 100)
 
 
 def _keep_compiled_code(config: Any) -> None:
