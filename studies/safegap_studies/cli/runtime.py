@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import dataclasses
+import gc
 import os
 import re
 import signal
@@ -55,6 +56,8 @@ def prefer_quick_compilation() -> None:
 
     Call it before JAX starts a device. Later versions drop the flag, and abort on an unknown one.
     """
+    # Imports and tracing make millions of objects, and each full collection walks them all.
+    gc.set_threshold(50_000, 20, 100)
     import jax
 
     flag, flags = "--xla_cpu_use_fusion_emitters", os.environ.get("XLA_FLAGS", "")
