@@ -2,7 +2,8 @@
 
 jaxlib shares a LAPACK batch of over 200,000 operations among XLA's threads, and blocks one of those
 threads until it is done. Two such calls at once stop a two-thread pool for good. So on a CPU each
-call here gets a slice of the batch that is small enough to run where it is.
+call here gets a slice of the batch that is small enough to run where it is. On a GPU, cuSOLVER's
+iterative routines limit the batch too.
 """
 
 import functools
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 _UNSHARED_OPERATIONS = 190_000
 _ITERATIVE = 30  # operations per n³ that cover jaxlib's estimates for eigh and SVD
+_DEVICE_BATCH = 30_000  # cuSOLVER's batched eigh and SVD can refuse about 2¹⁵ matrices
 
 
 def batch_limit(rows: int, columns: int, factor: int = 1) -> int:
@@ -53,12 +55,14 @@ def svd(matrix: Array) -> Sequence[Array]:
 def _sliced(function: Callable[..., T], factor: int, *matrices: Array) -> T:
     batch = jnp.broadcast_shapes(*(x.shape[:-2] for x in matrices))
     *_, rows, columns = matrices[-1].shape
-    size = batch_limit(rows, columns, factor * (3 if jnp.iscomplexobj(matrices[0]) else 1))
-    if math.prod(batch) <= size:
+    on_cpu = batch_limit(rows, columns, factor * (3 if jnp.iscomplexobj(matrices[0]) else 1))
+    elsewhere = _DEVICE_BATCH if factor == _ITERATIVE else math.prod(batch)
+    if math.prod(batch) <= min(on_cpu, elsewhere):
         return function(*matrices)
 
-    def in_slices(*matrices: Array) -> T:
+    def in_slices(size: int, *matrices: Array) -> T:
         results = tiles.over_all(function, [tiles.stacked(x, batch) for x in matrices], size)
         return jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), results)
 
-    return lax.platform_dependent(*matrices, cpu=in_slices, default=function)
+    cpu, default = (functools.partial(in_slices, size) for size in (on_cpu, elsewhere))
+    return lax.platform_dependent(*matrices, cpu=cpu, default=default)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control.hinf.probe import at_level
+from safegap._control.hinf.suboptimal import at_level
 from safegap._control.precision import precision
 from safegap._control.riccati import basis, bounds, doubling, expansion, stein
 from safegap._linalg import Layout

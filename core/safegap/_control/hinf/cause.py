@@ -3,14 +3,14 @@
 import jax.numpy as jnp
 from jax import Array
 
-from safegap._control.hinf.probe import Probe
+from safegap._control.hinf.suboptimal import Solution
 from safegap._control.precision import precision
 from safegap._linalg import Layout
 
 _APART = 2  # the margin's bound over the circle's grows only like the inverse root of the offset
 
 
-def single(la: Layout, discrete: bool, limit: Probe) -> Array:
+def single(la: Layout, discrete: bool, limit: Solution) -> Array:
     """A second cause at a distance d₂ spoils a derivative by about `(d₁/d₂)^(3/2)`."""
     share = precision(limit.Phi).derivative ** (2 / 3)
     circle = one_pole(la, discrete, limit) & (limit.to_margin > _APART * limit.to_circle)
@@ -18,7 +18,7 @@ def single(la: Layout, discrete: bool, limit: Probe) -> Array:
     return jnp.where(limit.on_circle, circle, margin)
 
 
-def one_pole(la: Layout, discrete: bool, limit: Probe) -> Array:
+def one_pole(la: Layout, discrete: bool, limit: Solution) -> Array:
     """Whether one real pole, or one pair, is about to reach the boundary.
 
     The eigenvalues of the product of the worst-case loop's Gramians go like the inverse distance
@@ -36,6 +36,6 @@ def one_pole(la: Layout, discrete: bool, limit: Probe) -> Array:
     turned = la.mm(square, Phi) / la.each(second)
     real = la.trace(turned)
     imaginary = real**2 - la.inner(la.t(turned), Phi)
-    decay = real + discrete * (real**2 + imaginary) / 2
+    decay = real + int(discrete) * (real**2 + imaginary) / 2
     noise = (4 * beyond_two**2 + 16 * limits.eps) * la.squared_norm(Phi)
     return (beyond_one < share) | (beyond_two < share) & (imaginary > decay**2 + noise)

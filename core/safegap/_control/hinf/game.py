@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from safegap._control import contract
 from safegap._control.hinf import bounded_real, cause, half_step
-from safegap._control.hinf.probe import Game, Probe
+from safegap._control.hinf.suboptimal import Game, Solution
 from safegap._control.hinf.search import Found, search
 from safegap._control.precision import precision
 from safegap._control.riccati import balance, basis, careful, expansion
@@ -57,8 +57,8 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
         limit = design = run(jnp.maximum(gamma, unit * limits.eps), sound & (gamma > 0))
     lower = unit * jnp.sqrt(jnp.where(harmless, 0, jnp.maximum(limit.lower, design.lower)))
     limit, design, bound = limit.best, design.best, limit.lower
-    located = harmless | (limit.level - bound <= _USED * limits.level * limit.level)
-    located = located & limit.feasible if least else sound
+    bracketed = harmless | (limit.level - bound <= _USED * limits.level * limit.level)
+    bracketed = bracketed & limit.feasible if least else sound
     at_limit = (level == 0) & ~harmless & least
     unbounded = at_limit & ~limit.on_circle & (not discrete)
 
@@ -66,12 +66,12 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
     claim *= 1 + _USED * limits.level
     X, K, Kw, start = _controller(la, game, halved, (A, D, Q), design, claim)
     T = la.block([[la.eye(A), la.zeros(A, n, p)], [-K, -Kw], [la.zeros(A, p, n), la.eye(D)]])
-    wanted = located & design.feasible & (design.level <= claim) & ~unbounded
+    wanted = bracketed & design.feasible & (design.level <= claim) & ~unbounded
     loop = expansion.substituted(la, problem, T)
     status = first_status(
         (~sound, status),
-        ((gamma <= lower) & ~(harmless & least) & (located | (not least)), Status.INFEASIBLE),
-        (located & unbounded, Status.NEEDS_SLACK),
+        ((gamma <= lower) & ~(harmless & least) & (bracketed | (not least)), Status.INFEASIBLE),
+        (bracketed & unbounded, Status.NEEDS_SLACK),
         (bounded_real.achieves(la, discrete, loop, claim, start, wanted), Status.OK),
         otherwise=Status.INACCURATE,
     )
@@ -159,7 +159,12 @@ def _least_then_slack(
 
 
 def _controller(
-    la: Layout, game: Game, halved: bool, matrices: tuple[Array, ...], design: Probe, claim: Array
+    la: Layout,
+    game: Game,
+    halved: bool,
+    matrices: tuple[Array, ...],
+    design: Solution,
+    claim: Array,
 ) -> tuple[Array, Array, Array, basis.Point]:
     """Return X, K and Kw, and a point from which to prove that they achieve the level `claim`."""
     (A, D, Q), p, margin, point = matrices, game.disturbances, design.margin, design.point

@@ -44,7 +44,9 @@ def posed(la: Layout, problem: expansion.Problem, B: Array) -> expansion.Problem
     # u no longer acts directly, but for the part of `AB` that the shift has taken out of A.
     plant = precise.add(problem.plant, (problem.shift - 1) * control)
     T = eye + la.mm(la.part(eye, columns=slice(n)), control)
-    return expansion.substituted(la, problem._replace(plant=plant, plant_terms=problem.plant_terms + abs(control)), T)
+    return expansion.substituted(
+        la, problem._replace(plant=plant, plant_terms=problem.plant_terms + abs(control)), T
+    )
 
 
 def value(la: Layout, solve: Solve, A: Array, D: Array, Q: Array, Y: Array, margin: Array) -> Array:

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from safegap._control import contract
 from safegap._control.hinf import cause, response
-from safegap._control.hinf.probe import Game, Probe
+from safegap._control.hinf.suboptimal import Game, Solution
 from safegap._control.hinf.search import search
 from safegap._control.precision import precision
 from safegap._control.riccati import balance, basis, expansion, mobius, stein
@@ -41,10 +41,14 @@ def solve(
     D = la.zeros(A, la.shape(C)[0], la.shape(B)[1]) if D is None else D
     limits, valid, (n, p) = precision(A), finite(la, A, B, C, D), la.shape(B)
     A, B, C, D = (la.where(valid, x, 0) for x in (A, B, C, D))
-    E, drive, cost = A - discrete * la.eye(A), la.mm(B, la.t(B)), la.mm(la.t(C), C)
+    E, drive, cost = A - int(discrete) * la.eye(A), la.mm(B, la.t(B)), la.mm(la.t(C), C)
     d = balance.state_units(la, E, drive, cost)
     A, B, C = A * d / la.t(d), B / la.t(d), C * d
-    E, drive, cost = precise.add(A, -discrete * la.eye(A)), la.mm(B, la.t(B)), la.mm(la.t(C), C)
+    E, drive, cost = (
+        precise.add(A, -int(discrete) * la.eye(A)),
+        la.mm(B, la.t(B)),
+        la.mm(la.t(C), C),
+    )
     (X,), (gramian,), stable, *_ = stein.sums(la, discrete, E.rounded, [cost], [drive])
 
     # The Hankel singular values bound the norm on both sides (Glover, 1984).
@@ -79,7 +83,7 @@ def solve(
     )
 
 
-def _critical_frequency(la: Layout, discrete: bool, limit: Probe) -> tuple[Array, Array]:
+def _critical_frequency(la: Layout, discrete: bool, limit: Solution) -> tuple[Array, Array]:
     """The frequency of the pole that ends feasibility, and the width of its peak.
 
     The slowest pole may belong to a narrow, low peak. But the leading eigenvectors of the product

@@ -1,8 +1,8 @@
 """The search for the least level `t = γ²`, or for a given one.
 
-Each feasible probe estimates its own distance from the limit. The secant method takes that distance
-down to a fixed relative offset, so that the result is smooth in the data, and each probe starts
-from the last feasible one. A probe that fails proves nothing: it only makes the next one timid.
+Each feasible trial estimates its own distance from the limit. The secant method takes that distance
+down to a fixed relative offset, so that the result is smooth in the data, and each trial starts
+from the last feasible one. A trial that fails proves nothing: it only makes the next one timid.
 """
 
 from typing import NamedTuple
@@ -11,22 +11,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._control.hinf.probe import Game, Probe, probe
+from safegap._control.hinf import suboptimal
+from safegap._control.hinf.suboptimal import Game, Solution
 from safegap._control.precision import precision
 from safegap._control.riccati.basis import Point
 from safegap._linalg import Layout
 
 _ROUNDS = 80  # the usual search takes about ten
 _REPEATS = 2  # further corrections at one level, if X is too rough to judge
-_POLISHES = 4  # probes near the end, after which rounding is taken to hide the exact offset
+_POLISHES = 4  # trials near the end, after which rounding is taken to hide the exact offset
 _MISSES = 6  # in a row: the arithmetic can go no further
-_TIMID = 0.3  # the part of the way that a probe stays back while the estimate is in doubt
+_TIMID = 0.3  # the part of the way that a trial stays back while the estimate is in doubt
 _SLOPES = 0.2, 8.0  # of the estimated distance in the true one: 1, but 1/4 before a pole of X
 
 
 class Found(NamedTuple):
-    best: Probe
-    """The last feasible probe. Its level is infinite if there was none."""
+    best: Solution
+    """The solution at the last feasible level. Its level is infinite if there was none."""
     lower: Array
     """No controller achieves this level."""
 
@@ -66,8 +67,8 @@ def search(
     """
 
     @jax.jit
-    def solve(level: Array, start: Point, active: Array, rising: Array) -> Probe:
-        return probe(la, discrete, game, level, start, active, rising)
+    def solve(level: Array, start: Point, active: Array, rising: Array) -> Solution:
+        return suboptimal.solve(la, discrete, game, level, start, active, rising)
 
     def step(state: _State) -> _State:
         rising = state.trial < state.found.best.level * (1 - precision(goal).root_eps)
@@ -82,12 +83,12 @@ def search(
     return lax.while_loop(lambda s: s.active.any() & (s.count < _ROUNDS), step, state).found
 
 
-def _to_circle(probe: Probe) -> Array:
+def _to_circle(solution: Solution) -> Array:
     """The circle's bound, corrected as is exact for a single broad peak."""
-    return probe.to_circle / (4 - 3 * probe.to_circle / probe.level)
+    return solution.to_circle / (4 - 3 * solution.to_circle / solution.level)
 
 
-def _advance(la: Layout, state: _State, new: Probe, goal: Array, guess: Array) -> _State:
+def _advance(la: Layout, state: _State, new: Solution, goal: Array, guess: Array) -> _State:
     limits, old, active = precision(goal), state.found.best, state.active
     feasible = active & new.feasible
     repeat = active & new.solved & ~new.feasible & (state.repeats < _REPEATS)

@@ -55,4 +55,4 @@ def riccati_units(la: Layout, discrete: bool, A: Array, B: Array, Q: Array, R: A
     cost = jnp.where(cost > 0, cost, la.column_sums(B * B))
     inputs = precise.power_of_two(jnp.where(cost > 0, lax.rsqrt(cost), 1))
     B = abs(B * inputs)
-    return Units(state_units(la, A - discrete * la.eye(A), la.mm(B, la.t(B)), Q), inputs)
+    return Units(state_units(la, A - int(discrete) * la.eye(A), la.mm(B, la.t(B)), Q), inputs)

@@ -1,4 +1,4 @@
-"""The careful route to a Riccati solution: balancing, several starts and defect correction."""
+"""The second pass, for hard Riccati equations: balancing, several starts and defect correction."""
 
 from typing import NamedTuple
 
@@ -62,7 +62,7 @@ def solve_balanced(
 ) -> tuple[certificate.Judged, Array]:
     """Try each start on the tasks whose status is OK, until one is certified."""
     A, B, Q, R, S = matrices
-    cost, E = la.block([[Q, S], [la.t(S), R]]), A - discrete * la.eye(A)
+    cost, E = la.block([[Q, S], [la.t(S), R]]), A - int(discrete) * la.eye(A)
     problem, starts = expansion.problem(la, discrete, A, B, cost), _starts(la, E, B, Q, S)
 
     @jax.jit  # traced once, for its shapes and for the loop

@@ -78,7 +78,7 @@ def judge(
     error += expansion.ROUNDINGS * limits.eps * la.size(slip)
     accurate = error <= limits.solution / n * la.size((abs(X) + floor) * square)
 
-    lead, F = e * la.mm(local.inverse, la.t(B)), la.mm(eye + discrete * local.Phi, to_user)
+    lead, F = e * la.mm(local.inverse, la.t(B)), la.mm(eye + int(discrete) * local.Phi, to_user)
     slip = la.mm(la.mm(abs(local.inverse), local.gain_noise) + abs(lost), abs(to_user))
     pull = la.part(spent, slice(n, None)) + la.mm(la.t(abs(la.mm(T, B))), abs(X))
     gain = abs(K) + limits.root_eps * pull / la.t(abs(la.diagonal(local.weight)) + limits.tiny)
@@ -87,7 +87,7 @@ def judge(
 
     amplification = la.inner(back, la.mm(metric, back))
     condition = amplification * rate / n + la.inner(abs(local.weight), abs(local.inverse)) / m
-    condition += discrete * la.size(la.mm(abs(B), abs(refined.K.high)))
+    condition += int(discrete) * la.size(la.mm(abs(B), abs(refined.K.high)))
     residual = la.size(la.mm(la.t(back), local.residual, back))
     residual /= la.size(terms) + 2 * la.size(la.mm(X, Phi)) + limits.tiny
     near_root = residual <= limits.eps**0.4

@@ -1,4 +1,4 @@
-"""The fast route to a Riccati solution: one run of doubling, certified in ordinary arithmetic."""
+"""The first pass over all Riccati equations: one run of doubling, certified in ordinary arithmetic."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -15,7 +15,7 @@ def solve(
     """Solve the tasks that are easy. The others are not `ok`, and their results mean nothing."""
     (n, _), limits, eye = la.shape(B), precision(A), la.eye(A)
     sound, Q, R = ~inputs.skewed(la, Q, R), la.symmetric(Q), la.symmetric(R)
-    E = A - discrete * eye
+    E = A - int(discrete) * eye
     X = doubling.solve(la, discrete, *_standard_form(la, E, B, Q, R, S))
 
     S = jnp.zeros_like(B) if S is None else S

@@ -30,7 +30,7 @@ class _Refining(NamedTuple):
 
 def fast(la: Layout, discrete: bool, F: Array, C: Array) -> contract.Lyapunov:
     """Solve the tasks that are stable and easy. The others are not `ok`."""
-    limits, E = precision(F), F - discrete * la.eye(F)
+    limits, E = precision(F), F - int(discrete) * la.eye(F)
     X = _as_symmetric_as(la, C, stein.sums(la, discrete, E, [C]).costs[0])
 
     def terms(E: Array, X: Array, C: Array) -> Array:
@@ -48,9 +48,9 @@ def careful(discrete: bool, on_cpu: bool, F: Array, C: Array) -> contract.Lyapun
     """Balance, then correct by precise residuals: through a Schur form if the device has one."""
     la, limits, valid = DENSE, precision(F), finite(DENSE, F, C)
     F, given = la.where(valid, F, -la.eye(F) / 2), la.where(valid, C, 0)
-    d = balance.state_units(la, F - discrete * la.eye(F), 0 * F, 0 * F)
+    d = balance.state_units(la, F - int(discrete) * la.eye(F), 0 * F, 0 * F)
     F, C = F * d / d.mT, given * d * d.mT
-    E = precise.add(F, -discrete * la.eye(F))
+    E = precise.add(F, -int(discrete) * la.eye(F))
     invert, solvable = (_schur if on_cpu else _squaring)(discrete, E.rounded)
 
     def step(state: _Refining) -> _Refining:
@@ -97,12 +97,12 @@ def _schur(discrete: bool, E: Array) -> tuple[Inverse, Array]:
     la = DENSE
     T, U = lax.linalg.schur(lax.complex(E, 0 * E))
     poles, lower, eye = la.diagonal(T), T.conj().mT, la.eye(T)
-    pairs = poles.conj().mT + poles + discrete * poles.conj().mT * poles
+    pairs = poles.conj().mT + poles + int(discrete) * poles.conj().mT * poles
     solvable = abs(pairs).min((-2, -1)) > _CANCELLED * precision(E).eps * abs(E).sum(-1).max(-1)
 
     def invert(C: Array) -> Array:
         C = la.mm(U.conj().mT, C.astype(T.dtype), U)
-        ahead = eye + discrete * lower
+        ahead = eye + int(discrete) * lower
 
         def column(j: Array, Y: Array) -> Array:
             pole, above, c = (lax.dynamic_slice_in_dim(x, j, 1, -1) for x in (poles, T, C))

@@ -36,7 +36,10 @@ def riccati(la: Layout, discrete: bool, E: Array, G: Array, H: Array) -> tuple[A
     def mapped() -> tuple[Array, Array, Array]:
         """All three are blocks of one quotient, which exists even where `εI − cE` is singular."""
         # Pivots are chosen by size, so G is brought to that of E.
-        c, unit = 1 - discrete * eps, precise.power_of_two(jnp.where(g > 0, la.total(eps) / g, 1))
+        c, unit = (
+            1 - int(discrete) * eps,
+            precise.power_of_two(jnp.where(g > 0, la.total(eps) / g, 1)),
+        )
         unit, P, ahead = la.each(unit), eps * eye - c * E, eps * eye + E
         left = la.block([[P, -c * unit * G], [c * H / unit, la.t(P)]])
         Z = la.solve(left, la.block([[ahead, unit * G], [-H / unit, la.t(ahead)]]))
@@ -55,7 +58,7 @@ def loop(la: Layout, discrete: bool, Phi: Array) -> tuple[Array, Array]:
     eps, eye = la.each(parameter(la, discrete, Phi)), la.eye(Phi)
 
     def mapped() -> tuple[Array, Array]:
-        c = 1 - discrete * eps
+        c = 1 - int(discrete) * eps
         inverse = la.solve(eps * eye - c * Phi, eye)
         return la.mm(inverse, eps * eye + Phi), jnp.sqrt(eps * (1 + c)) * inverse
 

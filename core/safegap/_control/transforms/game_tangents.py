@@ -60,7 +60,7 @@ def tangents(
     (A, B, D, Q), R = only(smooth, *stacks[:4]), la.where(smooth, stacks[4], la.eye(stacks[4]))
     *moves, dLevel = only(smooth, *dots, *[None] * (6 - len(dots)))
     dLevel = None if dLevel is None else dLevel[:, 0, 0]
-    game, inner_moves, L, dL = (A - discrete * la.eye(A), B, D, Q, R), moves, None, None
+    game, inner_moves, L, dL = (A - int(discrete) * la.eye(A), B, D, Q, R), moves, None, None
     if halved:
         dA, dB, dD, dQ, dR = moves
         inner, dInner = along(

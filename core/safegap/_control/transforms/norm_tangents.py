@@ -28,7 +28,7 @@ def tangents(
     bounded = ok & (found.frequency < jnp.inf)
     inside = bounded & (found.frequency > 0) & (found.frequency < (jnp.pi if discrete else jnp.inf))
     frequency = jnp.where(bounded, found.frequency, 1)
-    E = harmless(ok, A - discrete * la.eye(A))
+    E = harmless(ok, A - int(discrete) * la.eye(A))
     system = [E, la.where(ok, B, 1), la.where(ok, C, 1), *only(ok, *D)]
 
     def gain(frequency: Array, E: Array, B: Array, C: Array, *D: Array) -> Array:

@@ -1,4 +1,4 @@
-"""One solve of the game at a level `t = γ²`, and what it proves about the least level.
+"""The suboptimal problem: the game at one level `t = γ²`, and what it proves of the least level.
 
 The game is a Riccati equation with the inputs `[u; w]` and `−tI` added to w's cost. From a state
 x₀, its value `f(t) = x₀ᵀXx₀` is a constant plus `∫ dρ(s)/(t − s)` over the spectrum of a symmetric
@@ -29,9 +29,6 @@ _FIRM = 1 / 8
 _RESERVE = 1 / 8  # of each bound's distance, held back for the rounding in its own evaluation
 
 
-DEBUG = lambda *x: None
-
-
 class Game(NamedTuple):
     problem: expansion.Problem
     """On `[x; u; w]`, without the level."""
@@ -41,7 +38,7 @@ class Game(NamedTuple):
     below stands for Y, and the gains act on `(I + σX)x`. It is for continuous time."""
 
 
-class Probe(NamedTuple):
+class Solution(NamedTuple):
     level: Array
     point: basis.Point
     """X, and the K of `[u; w] = −Kx`. The matrices below are in its basis."""
@@ -81,10 +78,12 @@ def at_level(la: Layout, problem: expansion.Problem, p: int, level: Array) -> ex
     eye = la.eye(problem.cost.high)
     last = la.mm(la.part(eye, columns=slice(-p, None)), la.part(eye, slice(-p, None)))
     last = la.each(level) * last
-    return problem._replace(cost=precise.add(problem.cost, -last), cost_terms=problem.cost_terms + last)
+    return problem._replace(
+        cost=precise.add(problem.cost, -last), cost_terms=problem.cost_terms + last
+    )
 
 
-def probe(
+def solve(
     la: Layout,
     discrete: bool,
     game: Game,
@@ -92,7 +91,7 @@ def probe(
     start: basis.Point,
     active: Array,
     rising: Array,
-) -> Probe:
+) -> Solution:
     """Solve from `start`. With `rising`, that is the solution at a higher level."""
     if game.sigma is None:  # Y is bounded, and needs no basis
         start = basis.adapted(la, start)
@@ -126,7 +125,7 @@ def probe(
 
     weakest, isolation = _weakest(la, margin)
     if game.sigma is None:
-        room, along = la.inner(weakest, margin), discrete * la.mm(D, weakest, la.t(D))
+        room, along = la.inner(weakest, margin), int(discrete) * la.mm(D, weakest, la.t(D))
         error = abs(la.inner(along, Z)) + limits.eps * la.inner(abs(weakest), abs(margin))
         slope, clear = la.trace(weakest) + la.inner(along, energy), error <= room / 2
     else:
@@ -155,21 +154,7 @@ def probe(
         proven(to_circle, circle_blur, sensitivity), proven(to_margin, margin_blur, margin_doubt)
     )
     feasible = solved & (abs(la.inner(Z, gramian)) < _FIRM) & clear
-    DEBUG(
-        active,
-        la.inner(Z, gramian),
-        error / room,
-        circle_blur / level,
-        margin_doubt,
-        first.horizon,
-        la.size(local.residual),
-        la.size(local.noise),
-        la.size(X),
-        la.size(local.Phi),
-        la.semidefinite(X),
-        la.positive(margin),
-    )
-    return Probe(
+    return Solution(
         level=level,
         point=start._replace(X=X, K=gains),
         Phi=local.Phi,
@@ -232,7 +217,7 @@ def _corrected(
 
 
 def _weakest(la: Layout, margin: Array) -> tuple[Array, Array]:
-    """Nearly the projector on the least eigenvalue's direction, and `Probe.isolation`."""
+    """Nearly the projector on the least eigenvalue's direction, and `Solution.isolation`."""
     inverse = la.solve(margin, la.eye(margin))
     inverse = inverse / la.each(la.trace(inverse))
     square = la.mm(inverse, la.t(inverse))
