@@ -26,6 +26,13 @@ def by_slicot(A: Any, B: Any, Q: Any, R: Any, S: Any = None, discrete: bool = Tr
     return solve(*B.shape, A, B, Q, R, "D" if discrete else "C", L=S)[0]
 
 
+def slicot_norm(A: Any, B: Any, C: Any) -> float:
+    """The H∞ norm of a discrete-time system."""
+    (n, m), p = B.shape, len(C)
+    norm = importlib.import_module("slycot").ab13dd
+    return norm("D", "I", "N", "Z", n, m, p, A, np.eye(n), B, C, np.zeros((p, m)))[0]
+
+
 def by_contrax(A: Any, B: Any, Q: Any, R: Any) -> Any:
     return jax.vmap(lambda Q: importlib.import_module("contrax").dare(A, B, Q, R).S)(Q)
 
