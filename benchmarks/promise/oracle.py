@@ -8,7 +8,7 @@ central difference, and its second solution also takes another step.
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,25 +22,17 @@ LEVEL_PRECISION = 1e-10
 DERIVATIVE_FLOOR = 0.1
 """A direction has the size of the data, so a derivative is a sum of terms the size of the value.
 Where they happen to cancel, its error counts against this share of the value."""
+OFFSETS = {"float64": 1e-10, "float32": 1e-4}
+"""With no slack, K is the central controller where γ² is this much above its limit, relatively. The
+true derivative is that controller's."""
 
 _JITTER = 1e-29
 _SINGULAR = 1e24
 _SCALAR = (1, 1)
 
-
-class _Difference(NamedTuple):
-    step: float
-    no_slack: float
-    """Stands for a slack of 0. On the circle K moves like its root."""
-
-
-# Pairs that must agree, tried in turn: the usual, one for levels that are found to fewer digits
-# because X has no limit there, and one for poles that the usual step takes across the boundary.
-_DIFFERENCES = [
-    (_Difference(2.0**-32, 1e-17), _Difference(2.0**-34, 1e-18)),
-    (_Difference(2.0**-14, 1e-9), _Difference(2.0**-15, 1e-10)),
-    (_Difference(2.0**-52, 1e-17), _Difference(2.0**-54, 1e-18)),
-]
+# Pairs of steps that must agree, tried in turn: the usual, one for levels that are found to fewer
+# digits because X has no limit there, and one for poles that the usual takes across the boundary.
+_STEPS = [(2.0**-32, 2.0**-34), (2.0**-14, 2.0**-15), (2.0**-52, 2.0**-54)]
 
 
 def size(x: np.ndarray) -> np.ndarray:
@@ -160,16 +152,18 @@ def _values(job: Job, problems: Arrays) -> Arrays:
 
 
 def _derivatives(job: Job, problems: Arrays) -> Arrays:
-    found = _differences(job, problems, _DIFFERENCES[0])
-    for pair in _DIFFERENCES[1:]:
+    found = _differences(job, problems, _STEPS[0])
+    for pair in _STEPS[1:]:
         again = np.any([np.isnan(size(x)) for x in found.values()], 0)
         for name, x in _differences(job, cache.rows(problems, again), pair).items():
             found[name][again] = np.where(np.isnan(found[name][again]), x, found[name][again])
     return found
 
 
-def _differences(job: Job, problems: Arrays, pair: Sequence[_Difference]) -> Arrays:
-    def at(step: float, no_slack: float, *search: Any) -> tuple[Arrays, np.ndarray | float]:
+def _differences(job: Job, problems: Arrays, pair: Sequence[float]) -> Arrays:
+    offset = OFFSETS[problems["A"].dtype.name]
+
+    def at(step: float, *search: Any) -> tuple[Arrays, np.ndarray | float]:
         moved = [wide(problems[k], step * problems["d" + k].astype(float)) for k in job.matrices]
         if job.level == "given":
             return _design(job, moved, wide(problems["gamma"]), 0.0), 1.0
@@ -177,18 +171,18 @@ def _differences(job: Job, problems: Arrays, pair: Sequence[_Difference]) -> Arr
         found.pop("terms", None)
         if job.solver != "hinf":
             return found, _guess(found)
-        slack = wide(problems["slack"]) if job.level == "slack" else no_slack
+        slack = wide(problems["slack"]) if job.level == "slack" else offset / 2
         design = _design(job, moved, found["least"], slack)
         if job.level == "least":  # γ has a derivative even where the gain has no limit
             design = {"gamma": found["least"], "K": design["K"]}
         return design, found["least"]
 
-    (centre, guess), slopes = at(0, pair[1].no_slack, 1.0, 1.0, LEVEL_PRECISION), []
-    for step, no_slack in pair:
-        # An error δ in the level moves K by δ/√slack.
-        precision = LEVEL_PRECISION * step * (no_slack**0.5 if job.level == "least" else 1)
+    (centre, guess), slopes = at(0, 1.0, 1.0, LEVEL_PRECISION), []
+    for step in pair:
+        # An error δ in the level moves K by δ/√offset.
+        precision = LEVEL_PRECISION * step * (offset**0.5 if job.level == "least" else 1)
         search = guess, step, max(precision, _JITTER)
-        ahead, behind = (at(h, no_slack, *search)[0] for h in (step, -step))
+        ahead, behind = (at(h, *search)[0] for h in (step, -step))
         slopes.append({k: _plain(k, difference(ahead[k], behind[k])) / (2 * step) for k in ahead})
     found, allowed = {}, job.tolerance("float64") / 10
     for name, x in centre.items():

@@ -58,8 +58,10 @@ def judge(posed: Posed, answer: Arrays, statuses: np.ndarray) -> Verdicts:
 
 
 def _relative(found: np.ndarray, true: np.ndarray, floor: np.ndarray | float = 0) -> np.ndarray:
-    """NaN only where the truth is."""
-    error = size(found - true) / np.maximum(np.maximum(size(true), floor), np.finfo(float).tiny)
+    """NaN only where the truth is. XLA flushes subnormal numbers, so such an error is none."""
+    miss = found - true
+    miss = np.where(abs(miss) < np.finfo(found.dtype).tiny, 0, miss)
+    error = size(miss) / np.maximum(np.maximum(size(true), floor), np.finfo(float).tiny)
     return np.where(np.isnan(error) & ~np.isnan(size(true)), np.inf, error)
 
 

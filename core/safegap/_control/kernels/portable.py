@@ -93,19 +93,20 @@ def pull_back(
     differentiable: Array,
     Xbar: Array,
     Kbar: Array,
+    A: Array,
     *,
     on_cpu: bool = True,
 ) -> list[Array]:
     """From the cotangents of a Riccati solution's X and K, return those of its problem.
 
-    With `F = I + hΦ`, `P = (sym R + hBᵀXB)⁻¹K̄`, and Λ the solution of
+    With `F = A − BK` in discrete time and else I, `P = (sym R + hBᵀXB)⁻¹K̄`, and Λ the solution of
     `ΦΛ + ΛΦᵀ + hΦΛΦᵀ + sym(X̄ + BPFᵀ) = 0`, and with `T = 2FΛ + hBP`:
 
         Ā = XT    B̄ = X(FPᵀ − TKᵀ)    Q̄ = Λ    R̄ = sym((KΛ − P)Kᵀ)    S̄ = (P − 2KΛ)ᵀ
 
     Args:
         wanted: Which of A, B, Q, R, S, as ascending indices from 0. One result for each.
-        B, R: As given to `riccati`. R may be indefinite: a game has the inputs `[B, D/γ]`.
+        A, B, R: As given to `riccati`. R may be indefinite: a game has the inputs `[B, D/γ]`.
         X, K, Phi: As `riccati` returned them.
         differentiable: Bool, `[tasks or 1, 1, 1]`. Where it is False every result is exactly zero,
             whatever the other operands hold.
@@ -113,7 +114,7 @@ def pull_back(
     """
     F, weight = la.eye(Phi), la.symmetric(R)
     if discrete:
-        F, weight = F + Phi, weight + la.mm(B.mT, X, B)
+        F, weight = A - la.mm(B, K), weight + la.mm(B.mT, X, B)
     live = differentiable[:, 0, 0]
     P = solve(weight, Kbar, on_cpu=on_cpu)
     moved = la.mm(B, P)

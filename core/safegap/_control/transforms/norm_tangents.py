@@ -45,9 +45,13 @@ def tangents(
         )[1]
 
     slope = sloped(gain)
-    dGain, dSlope = along(lambda *x: (gain(frequency, *x), slope(frequency, *x)), system, dots)[1]
+    (_, tilt), (dGain, dSlope) = along(
+        lambda *x: (gain(frequency, *x), slope(frequency, *x)), system, dots
+    )
     curvature = jnp.where(inside, sloped(slope)(frequency, *system), 1)
-    return [*only(ok, dGain), *only(inside, -dSlope / curvature)]
+    tilt, dFrequency = only(inside, tilt, -dSlope / curvature)
+    # The slope would be zero, but on a sharp peak the frequency's rounding makes it count.
+    return [*only(ok, dGain + tilt * dFrequency), dFrequency]
 
 
 def _largest_singular_value(G: Array) -> Array:

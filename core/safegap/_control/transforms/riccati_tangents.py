@@ -28,7 +28,7 @@ from safegap._linalg import tiles
 
 
 class Point(NamedTuple):
-    """A Riccati equation at its solution: the first operands of `pull_back`."""
+    """A Riccati equation at its solution: the operands of `pull_back`, but for the cotangents."""
 
     B: Array
     R: Array
@@ -37,6 +37,8 @@ class Point(NamedTuple):
     Phi: Array
     differentiable: Array
     """`[tasks, 1, 1]`. Where it is False, the rest may be NaN."""
+    A: Array | None = None
+    """Φ implies it, but has lost its digits where a discrete A is nearly zero."""
 
 
 _FIXED = len(Point._fields)
@@ -48,7 +50,8 @@ def riccati_tangents(
     """Return dX and dK from dA, dB, dQ, dR and dS, and zero where not differentiable."""
     moved = tuple(index for index, dot in enumerate(dots) if dot is not None)
     operation = _Forward(backend, discrete, moved)
-    stacks = [*point, *(dot for dot in dots if dot is not None)]
+    A = la.eye(point.Phi) + point.Phi + la.mm(point.B, point.K) if point.A is None else point.A
+    stacks = [*point[:-1], A, *(dot for dot in dots if dot is not None)]
     return operation(*stacks) if backend == "native" else operation.formula(*stacks)
 
 
@@ -67,7 +70,7 @@ class _Forward(Operation):
     """Which of A, B, Q, R and S have a tangent. Those follow the `Point` among the operands."""
 
     def formula(self, *stacks: Array) -> list[Array]:
-        """K minimises the cost of the closed loop `F = I + hΦ`, so its change does not move X.
+        """K minimises the cost of the closed loop F, so its change does not move X.
 
         `ΦᵀX + XΦ + hΦᵀXΦ + Q − SK − KᵀSᵀ + KᵀRK = 0` is differentiated at fixed K, and gives a
         Stein equation. Then dK follows from `RK = BᵀXF + Sᵀ`.
@@ -75,14 +78,15 @@ class _Forward(Operation):
         point, dots = Point(*stacks[:_FIXED]), dict(zip(self.moved, stacks[_FIXED:], strict=True))
         ok, (dA, dB, dQ, dR, dS) = point.differentiable[:, 0, 0], map(dots.get, range(5))
         Phi, weight = harmless(ok, point.Phi), la.where(ok, la.symmetric(point.R), la.eye(point.R))
-        (B, X, K), dR = only(ok, point.B, point.X, point.K), symmetric(dR)
-        XF = X + la.mm(X, Phi) if self.discrete else X
+        (A, B, X, K), dR = only(ok, point.A, point.B, point.X, point.K), symmetric(dR)
+        F = A - la.mm(B, K)
+        XF = la.mm(X, F) if self.discrete else X
         dPhi = plus(dA, times(dB, K, scale=-1))
         cost = plus(dQ, times(K.mT, dR, K), times(dS, K, scale=-2), times(XF.mT, dPhi, scale=2))
         assert cost is not None
         moved = dX = la.symmetric(linear.stein(self.backend, self.discrete, Phi, cost))
         if self.discrete:
-            moved, weight = plus(dX, la.mm(dX, Phi), times(X, dPhi)), weight + la.mm(B.mT, X, B)
+            moved, weight = plus(la.mm(dX, F), times(X, dPhi)), weight + la.mm(B.mT, X, B)
         pull = plus(
             times(B.mT, moved), times(transposed(dB), XF), transposed(dS), times(dR, K, scale=-1)
         )
@@ -126,7 +130,8 @@ class _Backward(Operation):
         return [((X, B, X, R, B)[index], None) for index in self.wanted]
 
     def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
-        return kernel(self.discrete, self.wanted, *stacks)
+        *solution, A, Xbar, Kbar = stacks
+        return kernel(self.discrete, self.wanted, *solution, Xbar, Kbar, A)
 
     def tangents(
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
