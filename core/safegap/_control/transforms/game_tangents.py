@@ -18,7 +18,7 @@ from safegap._control.transforms import least_tangents, linear, saddle
 from safegap._control.transforms.primitive import Tangent
 from safegap._control.transforms.riccati_tangents import Point, riccati_tangents
 from safegap._control.transforms.saddle import Game, padded
-from safegap._control.transforms.tangents import along, only, plus, times
+from safegap._control.transforms.tangents import along, only, plus, symmetric, times
 from safegap._linalg import DENSE as la
 from safegap._linalg import lapack
 
@@ -37,7 +37,7 @@ class _Basis(NamedTuple):
         return [times(inverse, A, T), times(inverse, B), times(inverse, D), self.form(Q), R]
 
     def form(self, X: Tangent) -> Tangent:
-        return X if self.T is None else times(self.T.mT, X, self.T)
+        return X if self.T is None else symmetric(times(self.T.mT, X, self.T))
 
     def gain(self, K: Tangent) -> Tangent:
         return K if self.T is None else times(K, self.T)
@@ -75,11 +75,12 @@ def tangents(
         game = (A - shift * la.eye(A), *game[1:])
 
     (Y,), (least_Y,) = only(designed, found.Y if halved else found.X), only(smooth, found.least_Y)
-    basis = _whitening(least_Y) if least and discrete else _Basis()
+    basis = _whitening(least_Y) if least else _Basis()
     game, inner_moves, based = Game(*basis.game(game)), basis.game(inner_moves), basis.form(Y)
     dGamma, dLeast, dLeastY = dLevel, None, None
     if least:
         gamma, sigma = jnp.where(smooth, found.least, 1), la.where(smooth, found.sigma, 1)
+        sigma = la.mm(basis.inverse, jnp.sqrt(sigma) * la.eye(A))
         where = sigma, 1 / gamma, basis.form(least_Y), smooth, found.on_circle
         limit = least_tangents.tangents(backend, game, shift, *where, inner_moves)
         dGamma = dLeast = -gamma * limit.level / 2
@@ -95,6 +96,14 @@ def tangents(
     K, dY, dK = _design(backend, shift, game, root, based, designed, inner_moves, dRoot)
     K, dK, dY = basis.back.gain(K), basis.back.gain(dK), basis.back.form(dY)
     dX, dKw = dY, None
+    if least and not discrete:
+        # At the limit two large terms cancel, and do so exactly only in the loop that gave them.
+        exact = designed & (slack == 0)
+        point = *game[1::3], la.mm(sigma, sigma.mT), *only(exact, limit.Y)
+        moved = *inner_moves[1::3], None, limit.dY
+        dXs, dKs = along(functools.partial(_unbounded, solve), point, moved)[1]
+        dX = la.where(exact, basis.back.form(dXs), dX)
+        dK = la.where(exact, basis.back.gain(dKs), dK)
     if halved:
         point = A, D, Q, root, Y, plus(K, L)
         outer_moves = moves[0], moves[2], moves[3], dRoot, dY, plus(dK, dL)
@@ -141,6 +150,14 @@ def _design(
     moved = [dA, dInputs, dQ, None if dR is None else padded(dR, (0, p), (0, p))]
     dX, dGains = riccati_tangents(backend, shift is not None, point, moved)
     return at.gains[:, :m], dX, dGains[:, :m]
+
+
+def _unbounded(
+    solve: half_step.Solve, B: Array, R: Array, Sigma: Array, Y: Array
+) -> tuple[Array, Array]:
+    """Return X and K in continuous time, from `Y = X(I + ΣX)⁻¹`."""
+    X = solve(la.eye(Y) - la.mm(Y, Sigma), Y)
+    return X, solve(la.symmetric(R), la.mm(B.mT, X))
 
 
 def _outer(

@@ -27,6 +27,10 @@ from safegap._control.transforms.saddle import Game
 from safegap._control.transforms.tangents import along, harmless
 from safegap._linalg import DENSE as la
 
+# Rounding a large solution spoils its small part, which Newton's method restores. At a fold it
+# would diverge, and there the solution is seldom large.
+_NEWTON_STEPS = 2
+
 
 class Limit(NamedTuple):
     Y: Array
@@ -70,7 +74,7 @@ def tangents(
         return found._replace(Phi=harmless(ok, found.Phi))
 
     stein, still = functools.partial(linear.stein, backend, discrete), jnp.zeros_like(root)
-    if discrete:  # Rounding a large X spoils its small part, which one step of Newton's restores.
+    for _ in range(_NEWTON_STEPS):
         rough = equation(*map(lax.stop_gradient, (still, Y, *game)))
         Y += la.where(ok & ~on_circle, la.symmetric(stein(rough.Phi, rough.residual)), 0)
 
@@ -118,9 +122,10 @@ def _sampled(backend: str, shift: Array, game: Game, root: Array, X: Array) -> _
 def _bounded(backend: str, sigma: Array, game: Game, root: Array, Y: Array) -> _Equation:
     """Continuous time, in the equation of `Y = X(I + ΣX)⁻¹` at fixed Σ. X may be infinite."""
     A, B, D, Q, R = game
-    D, Q, turned = la.each(root) * D, la.symmetric(Q), A * sigma
+    D, Q, Sigma = la.each(root) * D, la.symmetric(Q), la.mm(sigma, sigma.mT)
+    turned = la.mm(A, Sigma)
     G = la.mm(B, linear.solve(backend, la.symmetric(R), B.mT)) - la.mm(D, D.mT)
-    A, G = A - sigma.mT * Q, G + turned + turned.mT - sigma.mT * Q * sigma
+    A, G = A - la.mm(Sigma, Q), G + turned + turned.mT - la.mm(Sigma, Q, Sigma)
     Phi, worst = A - la.mm(G, Y), la.mm(D.mT, Y)
     residual = Q + la.mm(A.mT, Y) + la.mm(Y, Phi)
-    return _Equation(residual, Phi, la.mm(worst.mT, worst), G, jnp.sqrt(sigma) * la.eye(Y))
+    return _Equation(residual, Phi, la.mm(worst.mT, worst), G, sigma)
