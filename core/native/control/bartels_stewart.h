@@ -44,7 +44,7 @@ inline LyapunovAnswer<Wide, kAny> bartels_stewart(bool discrete, const Matrix<Wi
     scale = max(scale, sums[i]);
     for (int j = 0; j <= i; ++j) {
       const Schur::Number a = conj(schur.T(i, i)), b = schur.T(j, j);
-      nearest = min(nearest, magnitude(a + b + a * b * double(discrete)));
+      nearest = min(nearest, magnitude(a + b + a * b * Real(discrete)));
     }
   }
   const auto cancels = [&](double eps) { return any(nearest <= kCancelling * eps * (scale + double(discrete))); };

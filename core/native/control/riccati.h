@@ -59,22 +59,39 @@ SAFEGAP_OUTLINE Flags<T> accurate(const Problem<T, N, M>& p, const Units<T, N>& 
 }
 
 template <class T, int N, int M>
+SAFEGAP_OUTLINE Narrow<T> relative_residual(const Problem<T, N, M>& p, const Matrix<T, N>& X, const Expansion<T, N, M>& at) {
+  const Narrow<T> terms = size(p.Q) + size(at.cost) + (p.discrete ? 2.0 * size(X) : size(at.cost));
+  return size(at.residual) / (terms + T::kTiny);
+}
+
+template <class T, int N, int M>
 SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati_answer(const Problem<T, N, M>& p, const Units<T, N>& units,
                                                       const Matrix<T, N>& X, const Expansion<T, N, M>& at) {
-  const Narrow<T> terms = size(p.Q) + size(at.cost) + (p.discrete ? 2.0 * size(X) : size(at.cost));
-  return {units.dual(X), scaled(units.d, at.Phi, units.inverse),
-          scaled_columns(at.K, units.inverse), size(at.residual) / (terms + T::kTiny), kOpen, Flags<T>::all(true)};
+  return {units.dual(X), scaled(units.d, at.Phi, units.inverse), scaled_columns(at.K, units.inverse),
+          relative_residual(p, X, at), kOpen, Flags<T>::all(true)};
+}
+
+// If X ≻ 0 and Q_K ≻ 2Δ/θ, then X is a Lyapunov function for the loop and Y = θX bounds the error,
+// so no equation need be solved for it. This θ is also below the root of the rounding, which makes
+// the quadratic term negligible. That X ≻ 0 is for the caller to show.
+template <class T, int N, int M>
+SAFEGAP_OUTLINE Flags<T> certified_by_cost(const Problem<T, N, M>& p, const Units<T, N>& units, const Matrix<T, N>& X,
+                                           const Expansion<T, N, M>& at, const Limits& limits) {
+  constexpr double kTheta = T::kEps > 1e-10 ? 1e-4 : 4e-10;
+  const Flags<T> ok = positive(shifted(at.cost, -2 / kTheta, at.Delta));
+  return any(ok) ? ok & accurate(p, units, X, at, kTheta * X, limits) : ok;
+}
+
+// Derivatives are proportional to F, which cancels when a pole is large.
+template <class T, int N, int M>
+Flags<T> keeps_loop(const Problem<T, N, M>& p, const Expansion<T, N, M>& at, const Limits& limits) {
+  return p.discrete ? size(p.A) * T::kEps <= size(at.F) * (limits.derivative / 16) : Flags<T>::all(true);
 }
 
 template <class T, int N, int M>
 SAFEGAP_OUTLINE Flags<T> certified(const Problem<T, N, M>& p, const Units<T, N>& units, const Matrix<T, N>& X,
                                    const Expansion<T, N, M>& at, Flags<T> active, const Limits& limits) {
-  // If X ≻ 0 and Q_K ≻ 2Δ/θ, then X is a Lyapunov function for the loop and Y = θX bounds the
-  // error, so no equation need be solved for it. This θ is also below the root of the rounding,
-  // which makes the quadratic term negligible.
-  constexpr double kTheta = T::kEps > 1e-10 ? 1e-4 : 1e-10;
-  Flags<T> ok = active & positive(X) & positive(shifted(at.cost, -2 / kTheta, at.Delta));
-  if (any(ok)) ok &= accurate(p, units, X, at, kTheta * X, limits);
+  const Flags<T> ok = active & positive(X) & certified_by_cost(p, units, X, at, limits);
   if (!any(active & !ok)) return ok;
   const Matrix<T, N> G = at.G(p);
   const auto [Y, holds] = error_bound(p.discrete, at.Phi, &G, at.Delta, active & !ok);
@@ -98,8 +115,7 @@ SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati(Problem<T, N, M>& p, const Limits
     at = Expansion<T, N, M>(p, X);
     ok |= certified(p, units, X, at, again, limits);
   }
-  // Derivatives are proportional to F, which cancels when a pole is large.
-  if (p.discrete) ok &= size(p.A) * T::kEps <= size(at.F) * (limits.derivative / 16);
+  ok &= keeps_loop(p, at, limits);
 
   RiccatiAnswer<T, N, M> answer = riccati_answer(p, units, X, at);
   // With K as it will be stored the loop must be stable, and its conditioning decides the derivative.

@@ -1,5 +1,6 @@
 // `dare`, `care`, `dlyap` and `lyap` on the CPU.
 
+#include "control/definite_riccati.h"
 #include "cpu/operands.h"
 #include "cpu/tiers.h"
 
@@ -10,7 +11,11 @@ template <int N, int M> void run_riccati_at(const Job& job, Supply& supply) {
     auto problem = load_riccati<decltype(type), N, M>(job, lanes);
     return store_riccati(job, lanes, riccati(problem, limits_of(job)));
   };
-  through_tiers<N>(job, supply, solve, SAFEGAP_CAREFUL::careful_riccati);
+  const auto reduce = [&](auto type, const auto& lanes) {
+    auto problem = load_riccati<decltype(type), N, M>(job, lanes);
+    return store_riccati(job, lanes, definite_riccati(problem, limits_of(job)));
+  };
+  through_tiers<N>(job, supply, SAFEGAP_CAREFUL::careful_riccati, solve, reduce);
 }
 
 void run_riccati(const Job& job, Supply& supply) {
@@ -30,7 +35,7 @@ void run_lyapunov(const Job& job, Supply& supply) {
       const Matrix<T, N> F = load<T, N, N>(job, 0, lanes), C = load<T, N, N>(job, 1, lanes);
       return store_lyapunov(job, lanes, lyapunov(job.discrete, F, C, limits_of(job)));
     };
-    through_tiers<N>(job, supply, solve, SAFEGAP_CAREFUL::careful_lyapunov);
+    through_tiers<N>(job, supply, SAFEGAP_CAREFUL::careful_lyapunov, solve);
   });
 }
 

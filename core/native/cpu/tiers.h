@@ -14,10 +14,6 @@ template <class S> using Full = Pack<S, SAFEGAP_BYTES / sizeof(S)>;
 // Below this many states, a lone task takes as long as a vector of them.
 constexpr int kSmallestAlone = 7;
 
-template <int kValue> struct Size {
-  static constexpr int value = kValue;
-};
-
 // Call `use` with the fixed size that holds a problem, or with kAny. Fixed sizes unroll, and need no
 // allocation. The baseline has none, which keeps the build short.
 template <class F> void with_size(int states, int widest, F use) {
@@ -76,14 +72,24 @@ template <int W, class V, class F> void for_open(const Lanes<W>& lanes, V status
 }
 
 // Take every task through the tiers. `solve(T(), lanes)` stores results and returns the statuses.
-template <int N, class Solve> void through_tiers(const Job& job, Supply& supply, Solve solve, CarefulRunner* careful) {
+// So does `first`, if there is one, which is a quicker method in the stored precision.
+template <int N, class Solve, class First = decltype(nullptr)>
+void through_tiers(const Job& job, Supply& supply, CarefulRunner* careful, Solve solve, First first = nullptr) {
+  const auto before = [&](auto scalar, auto method, auto& next) {
+    return tier<decltype(scalar), N>(job, [&next, method](auto type, const auto& lanes) {
+      for_open(lanes, method(type, lanes), [&](long long task) { next.push(task); });
+    });
+  };
+  const auto start_at = [&](auto scalar, auto& next) {
+    if constexpr (kSame<First, decltype(nullptr)>) next.drain(supply);
+    else before(scalar, first, next).drain(supply), next.flush();
+  };
   auto doubles = tier<double, N>(job, [&](auto type, const auto& lanes) {
     for_open(lanes, solve(type, lanes), [&](long long task) { careful(job, task); });
   });
-  if (!job.single) return doubles.drain(supply);
-  tier<float, N>(job, [&](auto type, const auto& lanes) {
-    for_open(lanes, solve(type, lanes), [&](long long task) { doubles.push(task); });
-  }).drain(supply);
+  if (!job.single) return start_at(0.0, doubles);
+  auto singles = before(0.0f, solve, doubles);
+  start_at(0.0f, singles);
   doubles.flush();
 }
 

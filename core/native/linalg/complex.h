@@ -22,6 +22,7 @@ template <class T> struct Complex {
   friend SAFEGAP_INLINE Complex operator*(Complex a, Complex b) {
     return {fma(a.re, b.re, -(a.im * b.im)), fma(a.re, b.im, a.im * b.re)};
   }
+  friend SAFEGAP_INLINE Complex operator*(Complex a, T b) { return {a.re * b, a.im * b}; }
   friend SAFEGAP_INLINE Complex fma(Complex a, Complex b, Complex c) {
     return {fma(a.re, b.re, fma(-a.im, b.im, c.re)), fma(a.re, b.im, fma(a.im, b.re, c.im))};
   }

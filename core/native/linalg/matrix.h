@@ -16,6 +16,10 @@ namespace safegap::SAFEGAP_ISA {
 
 constexpr int kAny = 0;
 
+template <int kValue> struct Size {
+  static constexpr int value = kValue;
+};
+
 template <class T> SAFEGAP_INLINE T&& moved(T& value) { return static_cast<T&&>(value); }
 
 template <class T, int R, int C, bool kFixed = R * C != 0> struct Storage {
@@ -70,6 +74,16 @@ template <class T, int R, int C = R> struct Matrix : Storage<T, R, C> {
 template <class T, int N> using Vector = Matrix<T, N, 1>;
 
 #define SAFEGAP_MATRIX template <class T, int R, int C> SAFEGAP_OUTLINE
+
+// A loop that is unrolled where the dimension N is fixed, so that the entries can stay in registers.
+template <int N, class F> SAFEGAP_INLINE void over(int begin, int end, F body) {
+  if constexpr (N != kAny) {
+    SAFEGAP_UNROLL for (int i = begin; i < end; ++i) body(i);
+  } else {
+    for (int i = begin; i < end; ++i) body(i);
+  }
+}
+#define SAFEGAP_BODY(index) [&](int index) __attribute__((always_inline))
 
 // The matrix of `entry(k)`, in the shape of `like`.
 template <class T, int R, int C, class F>

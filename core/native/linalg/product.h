@@ -11,6 +11,7 @@ namespace safegap::SAFEGAP_ISA {
 // How to read neighbouring entries of a row as one number. Only plain numbers can be.
 template <class T> struct Run {
   static constexpr int kLength = 1;
+  using Type = T;
 };
 template <class S> struct Run<Pack<S, 1>> {
   static constexpr int kLength = SAFEGAP_BYTES / sizeof(S);
@@ -100,9 +101,10 @@ template <class T> SAFEGAP_OUTLINE void multiply(const Operands<T>& p, int rows,
 
 enum Side { kAsIs, kFlipped };
 
-// op(a) op(b), where op may transpose. A product known to be symmetric is computed once per pair.
-template <int R, int C, Side kLeft, Side kRight, bool kSymmetric, class T, int RA, int CA, int RB, int CB>
-SAFEGAP_OUTLINE Matrix<T, R, C> product(const Matrix<T, RA, CA>& a, const Matrix<T, RB, CB>& b) {
+// op(a) op(b), where op may transpose. A product known to be symmetric is computed once per pair, and
+// unless it is mirrored only its lower triangle is set.
+template <int R, int C, Side kLeft, Side kRight, bool kSymmetric, bool kMirrored = kSymmetric, class T, int RA, int CA, int RB, int CB>
+SAFEGAP_INLINE Matrix<T, R, C> inline_product(const Matrix<T, RA, CA>& a, const Matrix<T, RB, CB>& b) {
   const int rows = kLeft ? a.cols() : a.rows(), depth = kLeft ? a.rows() : a.cols();
   const int cols = kRight ? b.rows() : b.cols();
   if constexpr (RA * CA * RB * CB != 0) {
@@ -118,7 +120,7 @@ SAFEGAP_OUTLINE Matrix<T, R, C> product(const Matrix<T, RA, CA>& a, const Matrix
         }
       }
       SAFEGAP_UNROLL for (int j = 0; j < (kSymmetric ? i + 1 : C); ++j) {
-        if constexpr (kSymmetric) out[j * C + i] = conj(sums[j]);
+        if constexpr (kMirrored) out[j * C + i] = conj(sums[j]);
         out[i * C + j] = sums[j];
       }
     };
@@ -129,15 +131,20 @@ SAFEGAP_OUTLINE Matrix<T, R, C> product(const Matrix<T, RA, CA>& a, const Matrix
     }
     return c;
   } else if constexpr (kRight) {
-    return product<R, C, kLeft, kAsIs, kSymmetric>(a, transposed(b));
+    return inline_product<R, C, kLeft, kAsIs, kSymmetric, kMirrored>(a, transposed(b));
   } else {
     Matrix<T, R, C> c(rows, cols);
     multiply<T>({a.data, b.data, c.data, kLeft ? 1 : depth, kLeft ? rows : 1, depth, cols}, rows, kSymmetric);
-    if constexpr (kSymmetric)
+    if constexpr (kMirrored)
       for (int i = 1; i < rows; ++i)
         for (int j = 0; j < i; ++j) c(j, i) = conj(c(i, j));
     return c;
   }
+}
+
+template <int R, int C, Side kLeft, Side kRight, bool kSymmetric, class T, int RA, int CA, int RB, int CB>
+SAFEGAP_OUTLINE Matrix<T, R, C> product(const Matrix<T, RA, CA>& a, const Matrix<T, RB, CB>& b) {
+  return inline_product<R, C, kLeft, kRight, kSymmetric>(a, b);
 }
 
 template <class T, int R, int K, int C>

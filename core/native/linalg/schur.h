@@ -53,8 +53,8 @@ class Schur {
   // Wilkinson's: the eigenvalue of the last 2 by 2 block that is nearer its corner.
   Number shift(int last, int stalled) const {
     const Number corner = T(last, last), below = T(last, last - 1);
-    if (stalled % kStepsToUnsettle == 0) return corner + Number(0.75, 0.4) * modulus(below);
-    const Number half = (T(last - 1, last - 1) - corner) * 0.5, coupling = T(last - 1, last) * below;
+    if (stalled % kStepsToUnsettle == 0) return corner + Number(0.75, 0.4) * Real(modulus(below));
+    const Number half = (T(last - 1, last - 1) - corner) * Real(0.5), coupling = T(last - 1, last) * below;
     const Number gap = root(half * half + coupling);
     const Number far = modulus(half + gap) > modulus(half - gap) ? half + gap : half - gap;
     return modulus(far) > 0 ? corner - coupling / far : corner;
