@@ -34,16 +34,25 @@ _ADVICE = {
     Status.NOT_FINITE: "an input holds NaN or infinity",
     Status.NOT_SYMMETRIC: "Q or R is not symmetric; if that is meant, pass (Q + Qᵀ)/2",
     Status.NOT_DEFINITE: "H∞ needs Q positive semidefinite and R positive definite",
-    Status.UNSTABILIZABLE: "to working precision, B cannot move a mode of A that is not stable",
+    Status.UNSTABILIZABLE: (
+        "to working precision, B cannot move a mode of A that is not stable; "
+        "add an input that reaches it"
+    ),
     Status.MARGINAL: (
         "a closed-loop pole is on the stability boundary, or rounding could put it there; "
         "give that mode a cost in Q"
     ),
-    Status.NO_SOLUTION: "no stabilizing solution was found; check the signs of Q, R and S",
-    Status.INACCURATE: "too ill-conditioned to certify; use float64 or better-scaled coordinates",
+    Status.NO_SOLUTION: (
+        "no stabilizing solution was found, and the cost is not positive definite; "
+        "check the signs of Q, R and S, and in continuous time that R is invertible"
+    ),
+    Status.INACCURATE: (
+        "too ill-conditioned to certify; use float64, or if this is float64, drop the modes "
+        "that are far faster than the rest and strengthen the inputs that barely reach theirs"
+    ),
     Status.INFEASIBLE: "no controller achieves this γ; raise it, or leave it out for the least γ",
     Status.NEEDS_SLACK: "the least γ needs infinite gain; pass slack > 0 to get a controller",
-    Status.UNSTABLE: "A is not stable, so the H∞ norm is infinite",
+    Status.UNSTABLE: "A is not stable, so the H∞ norm is infinite; close the loop first",
     Status.SINGULAR: "two eigenvalues of A cancel, so the equation has no unique solution",
     Status.NEEDS_CPU: "A is not stable, which needs a Schur form; solve this task on the CPU",
 }

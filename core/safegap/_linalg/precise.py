@@ -49,7 +49,8 @@ def add(*terms: Pair | Array) -> Pair:
         # The barrier stops the compiler from folding a constant through the two-sum.
         high, error = _two_sum(*lax.optimization_barrier((total.high, term.high)))
         total = Pair(high, error + (total.low + term.low))
-    return total
+    # After cancellation the low part can be the larger, and a product takes it to be negligible.
+    return Pair(*_two_sum(*total))
 
 
 def block(la: Layout, blocks: list[list[Pair | Array]]) -> Pair:

@@ -71,7 +71,6 @@ def test_full_information_at_a_given_level_is_the_textbook_controller():
         assert oracles.relative_error(np.hstack([result.K[i], result.Kw[i]]), gains) < 1e-9
 
 
-@pytest.mark.slow("portable")
 def test_continuous_time(backend):
     problem = mixed_plants(False)
     result = sg.hinf(*problem, slack=np.array([0, 0.01])[:, None], discrete=False)
@@ -147,8 +146,8 @@ def test_a_given_level_is_infeasible_only_where_the_level_is_to_blame():
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("discrete", [True, False])
-@pytest.mark.slow("float32")
-def test_ok_always_achieves_its_level(discrete, dtype):
+@pytest.mark.slow("float32", "portable")
+def test_ok_always_achieves_its_level(backend, discrete, dtype):
     rng, count = np.random.default_rng(2), 240
     A, B, D, Q, R = oracles.plants(rng, count, 4, 2, 3, size=rng.uniform(0.1, 1.5, (count, 1, 1)))
     A[::2] -= (not discrete) * 1.5 * np.eye(4)
@@ -156,9 +155,7 @@ def test_ok_always_achieves_its_level(discrete, dtype):
     Q, R = (x * 10 ** rng.uniform(-decades, decades, (count, 1, 1)) for x in (Q, R))
     problem = [x.astype(dtype) for x in (A, B, D, Q, R)]
     result = sg.hinf(*problem, discrete=discrete)
-    # In continuous time 1% to 2% of these are refused, and rounding decides which.
-    least = 0.9 if dtype == np.float32 else 0.99 if discrete else 0.95
-    assert np.isfinite(result.gamma).mean() > least
+    assert np.isfinite(result.gamma).mean() > (0.9 if dtype == np.float32 else 0.99)
     for i in np.flatnonzero(result.ok):
         norm = oracles.achieved(discrete, *(x[i].astype(float) for x in problem), result.K[i])
         assert norm == pytest.approx(float(result.gamma[i]), 1e-7 if dtype == np.float64 else 2e-3)

@@ -1,4 +1,3 @@
-import functools
 import json
 
 import jax
@@ -141,17 +140,9 @@ def padded(case, n, m):
     return A, np.pad(B, more), np.pad(Q, more[0]), R, S
 
 
-@pytest.mark.optimised
-@pytest.mark.slow("portable")
 def test_reference_cases_as_given_rotated_and_rescaled(backend, reference_data):
     cases = json.loads((reference_data / "riccati_cases.json").read_text())
     rng, accurate = np.random.default_rng(3), np.zeros(3, int)
-    default = {"xla_cpu_use_fusion_emitters": True} if jax.__version_info__ < (0, 11) else None
-    # `jit` of the same function would reuse its trace, and with it the other back end.
-    solvers = {
-        kind: jax.jit(functools.partial(getattr(sg, kind)), compiler_options=default)
-        for kind in ("dare", "care")
-    }
     for case in cases:
         size = len(case["A"])
         n, m = (4, 4) if size <= 4 else (30, 30)
@@ -160,7 +151,7 @@ def test_reference_cases_as_given_rotated_and_rescaled(backend, reference_data):
         changes = (*changes, np.diag(2.0 ** rng.integers(-12, 13, size)))
         T = np.array([sl.block_diag(change, np.eye(n - size)) for change in changes])
         inverse = np.linalg.inv(T)
-        result = solvers[case["kind"]](inverse @ A @ T, inverse @ B, T.mT @ Q @ T, R, T.mT @ S)
+        result = getattr(sg, case["kind"])(inverse @ A @ T, inverse @ B, T.mT @ Q @ T, R, T.mT @ S)
         if case["X"] is None:
             assert (result.status == Status.MARGINAL).all(), case["name"]
             continue

@@ -1,4 +1,8 @@
-"""Whether one cause ends feasibility. Where two tie, the least γ or its gain has a kink."""
+"""Whether the derivative at a limit keeps its promise.
+
+One cause must end feasibility, since where two tie the least γ or its gain has a kink. And the
+solution at the search's offset must be near enough to the limit to stand for it.
+"""
 
 import jax.numpy as jnp
 from jax import Array
@@ -8,6 +12,24 @@ from safegap._control.precision import precision
 from safegap._linalg import Layout
 
 _APART = 2  # the margin's bound over the circle's grows only like the inverse root of the offset
+_ROUGH = 2.0**-5  # an error of the limit's loop or margin that only acts like another offset
+_SETTLED = 0.1  # of the promise's root: the error of K's derivative is the square of its distance
+
+
+def resolved(la: Layout, discrete: bool, limit: Solution, at_limit: Array) -> Array:
+    """Whether the offset and rounding are small enough, for γ, and `at_limit` for K as well.
+
+    There K's derivative is the difference of two terms that grow as the offset shrinks.
+    """
+    limits, X = precision(limit.Phi), limit.point.X
+    size = la.diagonal(X if discrete else la.mm(X, limit.margin))
+    rise = la.total(la.diagonal(limit.energy) / (size + limits.tiny)) * limits.offset * limit.level
+    distance = jnp.where(limit.on_circle, rise / 2, limit.clearance if discrete else 0)
+    settled = (distance < _SETTLED * limits.derivative**0.5) & (
+        limit.sensitivity < limits.derivative
+    )
+    near = (limit.sensitivity < _ROUGH) & (limit.on_circle | (limit.clearance < _ROUGH))
+    return near & (settled | ~at_limit)
 
 
 def single(la: Layout, discrete: bool, limit: Solution) -> Array:

@@ -19,6 +19,7 @@ from safegap._linalg import Layout, precise
 
 _USED = 1.8  # of the promise on γ, as a relative change of γ²: 2 would leave nothing for rounding
 _CAUTION = 4  # the first trial over LQR's rough gain, since a feasible trial says more
+_CANCELLING = 16  # roundings, about, in forming the outer solution
 
 
 def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array) -> contract.Game:
@@ -79,8 +80,11 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
     ok = status == Status.OK
     solved = ok | (status == Status.NEEDS_SLACK)
     smooth = solved & lqr.conditioned & (at_limit | (design.sensitivity < limits.derivative))
-    if least:  # at the limit an error in the pole's distance acts like another offset
-        smooth &= ~harmless & cause.single(la, discrete, limit) & (limit.sensitivity < 1 / 16)
+    if least:
+        smooth &= ~harmless & cause.single(la, discrete, limit)
+        smooth &= cause.resolved(la, discrete, limit, at_limit & ~unbounded)
+    if halved:  # the rule forms X from Y, where terms of the size of A² cancel
+        smooth &= limits.eps * la.squared_norm(A) < limits.derivative / _CANCELLING
     return contract.Game(
         gamma=jnp.where(solved, gamma, jnp.nan),
         gamma_lower=jnp.where(sound | (status == Status.INACCURATE), lower, jnp.nan),

@@ -16,7 +16,7 @@ from safegap._control.hinf import cause, response
 from safegap._control.hinf.suboptimal import Game, Solution
 from safegap._control.hinf.search import search
 from safegap._control.precision import precision
-from safegap._control.riccati import balance, basis, expansion, mobius, stein
+from safegap._control.riccati import balance, basis, diagnosis, expansion, mobius, stein
 from safegap._control.riccati.inputs import finite, first_status
 from safegap._control.status import Status
 from safegap._linalg import Layout, precise
@@ -49,7 +49,8 @@ def solve(
         la.mm(B, la.t(B)),
         la.mm(la.t(C), C),
     )
-    (X,), (gramian,), stable, *_ = stein.sums(la, discrete, E.rounded, [cost], [drive])
+    sums = stein.sums(la, discrete, E.rounded, [cost], [drive])
+    (X,), (gramian,), stable = sums.costs, sums.gramians, sums.stable
 
     # The Hankel singular values bound the norm on both sides (Glover, 1984).
     X, direct = la.symmetric(X), la.squared_norm(D)
@@ -66,20 +67,21 @@ def solve(
     meet = limit.feasible & (abs(limit.level - peak.square) <= limits.level * peak.square)
     status = first_status(
         (~valid, Status.NOT_FINITE),
-        (~stable, Status.UNSTABLE),
-        (meet | silent & (rough == 0), Status.OK),
+        (diagnosis.unstable(la, discrete, E.rounded, sums), Status.UNSTABLE),
+        (meet | stable & silent & (rough == 0), Status.OK),
         otherwise=Status.INACCURATE,
     )
     ok = status == Status.OK
     value = jnp.where(status == Status.UNSTABLE, jnp.inf, jnp.nan).astype(A.dtype)
     # A peak at infinity is D's own, and no pole comes with it.
     alone = (peak.frequency == jnp.inf) | limit.on_circle & cause.one_pole(la, discrete, limit)
+    broad = limits.eps * sums.horizon < limits.derivative  # rounding A moves no pole too far
     return contract.Norm(
         value=jnp.where(ok, jnp.sqrt(peak.square), value),
         frequency=jnp.where(ok, peak.frequency, jnp.nan),
         status=status,
         ok=ok,
-        differentiable=ok & meet & alone & peak.simple,
+        differentiable=ok & meet & alone & broad & peak.simple,
     )
 
 

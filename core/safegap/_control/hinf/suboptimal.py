@@ -63,6 +63,8 @@ class Solution(NamedTuple):
     """`to_margin`, sharpened by f's curvature. It is exact if f has a single pole."""
     lower: Array
     """A bound on t* with rounding counted."""
+    clearance: Array
+    """The margin's least eigenvalue, over what it is with no cost."""
     isolation: Array
     """The margin's least eigenvalue over its next, roughly."""
     sensitivity: Array
@@ -93,7 +95,8 @@ def solve(
     rising: Array,
 ) -> Solution:
     """Solve from `start`. With `rising`, that is the solution at a higher level."""
-    if game.sigma is None:  # Y is bounded, and needs no basis
+    bare = game.sigma is None
+    if bare:  # Y is bounded, and needs no basis
         start = basis.adapted(la, start)
         game = game._replace(problem=basis.rebased(la, game.problem, start.basis))
     X, gains, local, G = _corrected(la, discrete, game, level, start[1:3], active, rising)
@@ -146,14 +149,16 @@ def solve(
         to_singular = 2 * to_margin / (1 + steep + root)
     margin_doubt = drift * la.inner(abs(along), abs(energy)) / slope
 
+    feedback = abs(la.inner(Z, gramian))
+
     def proven(distance: Array, blur: Array, doubt: Array) -> Array:
-        reserve = _RESERVE * jnp.minimum(distance, level - distance) + 4 * abs(doubt) * distance
+        reserve = (_RESERVE + 2 * feedback + 4 * abs(doubt)) * distance
         return level * (1 - 4 * limits.eps) - distance - reserve - 2 * abs(blur)
 
     lower = jnp.fmax(
         proven(to_circle, circle_blur, sensitivity), proven(to_margin, margin_blur, margin_doubt)
     )
-    feasible = solved & (abs(la.inner(Z, gramian)) < _FIRM) & clear
+    feasible = solved & (feedback < _FIRM) & clear
     return Solution(
         level=level,
         point=start._replace(X=X, K=gains),
@@ -168,6 +173,7 @@ def solve(
         to_circle=to_circle,
         to_singular=to_singular,
         lower=jnp.where(feasible, jnp.fmax(lower, 0), 0),
+        clearance=la.inner(weakest, margin) / la.trace(weakest) / (level if bare else 1),
         isolation=isolation,
         sensitivity=sensitivity,
     )

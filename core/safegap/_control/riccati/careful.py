@@ -101,7 +101,7 @@ def solve_balanced(
     def cause() -> Array:
         return first_status(
             (~end.stabilized & diagnosis.unstabilizable(la, discrete, E, B), Status.UNSTABILIZABLE),
-            (end.marginal, Status.MARGINAL),
+            (end.marginal & ~diagnosis.definite(la, cost), Status.MARGINAL),
             (~end.stabilized & ~diagnosis.convex(la, cost, R), Status.NO_SOLUTION),
             otherwise=Status.INACCURATE,
         )

@@ -53,6 +53,27 @@ def unstabilizable(la: Layout, discrete: bool, E: Array, B: Array) -> Array:
     return (la.trace(rest) > 0.5) & ~stein.sums(la, discrete, hidden, enough=stein.ROUGH).stable
 
 
+def unstable(la: Layout, discrete: bool, E: Array, sums: stein.Sums) -> Array:
+    """Whether E, whose powers gave these sums, has a pole that is not stable.
+
+    Powers that neither vanish nor overflow put a pole within rounding of the boundary. That is
+    evidence in float64. In float32 it must be exact: a sum of poles, or a state on its own.
+    """
+    if precision(E).eps < _NEGLIGIBLE:
+        return ~sums.stable
+    poles, others = la.diagonal(E), abs(E) * (1 - la.eye(E))
+    alone = (la.column_sums(others) == 0) | (la.column_sums(la.t(others)) == 0)
+    outside = (poles >= 0) | (poles <= -2) if discrete else poles >= 0
+    exact = (la.trace(E) >= 0) | (la.total((alone & outside).astype(E.dtype)) > 0)
+    return ~sums.stable & (exact | ~(sums.transient < jnp.inf))
+
+
+def definite(la: Layout, cost: Array) -> Array:
+    """If every state and input has a cost, in any units, no pole can be left on the boundary."""
+    rounding = _ROUNDINGS * la.shape(cost)[0] * precision(cost).eps
+    return la.positive(cost * (1 - rounding * la.eye(cost)))
+
+
 def convex(la: Layout, cost: Array, R: Array) -> Array:
     """With `[Q, S; Sᵀ, R] ⪰ 0` and `R ≻ 0`, only the plant can stand in the way of a solution."""
     return la.semidefinite(cost) & la.positive(R)

@@ -147,7 +147,7 @@ def coupling(la: Layout, B: Array, local: Local) -> Array:
 def moved(la: Layout, discrete: bool, B: Array, local: Local, Y: Array) -> Local:
     """The expansion at `X + Y`, a sum that is not rounded. Its new rounding is relative to Y."""
     Phi, unit = local.Phi, ROUNDINGS * precision(Y).eps
-    drift, slip = la.mm(Y, Phi), la.mm(abs(Y), abs(Phi))
+    drift, slip = la.mm(Y, Phi), la.mm(abs(Y), abs(Phi) + la.mm(abs(B), abs(local.step)))
     ahead, reach, weight, noise = Y, abs(Y), local.weight, 2 * slip
     if discrete:
         ahead, reach = Y + drift, reach + slip

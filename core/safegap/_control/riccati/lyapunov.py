@@ -18,8 +18,14 @@ from safegap._linalg import DENSE, Layout, lapack, precise
 _REFINEMENTS = 8
 _SYMMETRIC = 100  # rounding units of asymmetry in C that count as noise
 _CANCELLED = 8  # rounding units within which two poles cancel
+_FLOAT64 = 2.0**-52  # the unit that counts for SINGULAR, since float64 may solve what float32 cannot
 
-Inverse = Callable[[Array], Array]
+
+class _Inverse(NamedTuple):
+    apply: Callable[[Array], Array]
+    """From C to X, roughly."""
+    solvable: Array
+    singular: Array
 
 
 class _Refining(NamedTuple):
@@ -51,7 +57,7 @@ def careful(discrete: bool, on_cpu: bool, F: Array, C: Array) -> contract.Lyapun
     d = balance.state_units(la, F - int(discrete) * la.eye(F), 0 * F, 0 * F)
     F, C = F * d / d.mT, given * d * d.mT
     E = precise.add(F, -int(discrete) * la.eye(F))
-    invert, solvable = (_schur if on_cpu else _squaring)(discrete, E.rounded)
+    invert, solvable, singular = (_schur if on_cpu else _squaring)(discrete, E.rounded)
 
     def step(state: _Refining) -> _Refining:
         X, running = state.X, state.change > limits.eps
@@ -72,7 +78,8 @@ def careful(discrete: bool, on_cpu: bool, F: Array, C: Array) -> contract.Lyapun
     )
     status = first_status(
         (~valid, Status.NOT_FINITE),
-        (~solvable, Status.SINGULAR if on_cpu else Status.NEEDS_CPU),
+        (singular, Status.SINGULAR),
+        (~solvable, Status.INACCURATE if on_cpu else Status.NEEDS_CPU),
         (change <= limits.solution / 10, Status.OK),
         otherwise=Status.INACCURATE,
     )
@@ -85,20 +92,21 @@ def _as_symmetric_as(la: Layout, C: Array, X: Array) -> Array:
     return la.where(la.asymmetry(C) <= _SYMMETRIC * precision(C).eps, la.symmetric(X), X)
 
 
-def _squaring(discrete: bool, E: Array) -> tuple[Inverse, Array]:
+def _squaring(discrete: bool, E: Array) -> _Inverse:
     def invert(C: Array) -> Array:
         return stein.sums(DENSE, discrete, E, [C]).costs[0]
 
-    return invert, stein.sums(DENSE, discrete, E).stable
+    stable = stein.sums(DENSE, discrete, E).stable
+    return _Inverse(invert, stable, jnp.zeros_like(stable))
 
 
-def _schur(discrete: bool, E: Array) -> tuple[Inverse, Array]:
+def _schur(discrete: bool, E: Array) -> _Inverse:
     """Bartels and Stewart (1972): with `E = U T Uᴴ`, each column needs one triangular solve."""
     la = DENSE
     T, U = lax.linalg.schur(lax.complex(E, 0 * E))
     poles, lower, eye = la.diagonal(T), T.conj().mT, la.eye(T)
     pairs = poles.conj().mT + poles + int(discrete) * poles.conj().mT * poles
-    solvable = abs(pairs).min((-2, -1)) > _CANCELLED * precision(E).eps * abs(E).sum(-1).max(-1)
+    gap, blur = abs(pairs).min((-2, -1)), _CANCELLED * abs(E).sum(-1).max(-1)
 
     def invert(C: Array) -> Array:
         C = la.mm(U.conj().mT, C.astype(T.dtype), U)
@@ -111,4 +119,4 @@ def _schur(discrete: bool, E: Array) -> tuple[Inverse, Array]:
 
         return la.mm(U, lax.fori_loop(0, E.shape[-1], column, 0 * C), U.conj().mT).real
 
-    return invert, solvable
+    return _Inverse(invert, gap > precision(E).eps * blur, gap <= _FLOAT64 * blur)
