@@ -8,8 +8,8 @@ from jax import Array, lax
 
 from safegap._control import contract
 from safegap._control.hinf import bounded_real, cause, half_step
-from safegap._control.hinf.suboptimal import Game, Solution
 from safegap._control.hinf.search import Found, search
+from safegap._control.hinf.suboptimal import Game, Solution
 from safegap._control.precision import precision
 from safegap._control.riccati import balance, basis, careful, expansion
 from safegap._control.riccati.certificate import Judged

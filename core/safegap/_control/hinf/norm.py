@@ -13,8 +13,8 @@ from jax import Array, lax
 
 from safegap._control import contract
 from safegap._control.hinf import cause, response
-from safegap._control.hinf.suboptimal import Game, Solution
 from safegap._control.hinf.search import search
+from safegap._control.hinf.suboptimal import Game, Solution
 from safegap._control.precision import precision
 from safegap._control.riccati import balance, basis, diagnosis, expansion, mobius, stein
 from safegap._control.riccati.inputs import finite, first_status

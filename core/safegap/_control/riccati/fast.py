@@ -1,4 +1,4 @@
-"""The first pass over all Riccati equations: one run of doubling, certified in ordinary arithmetic."""
+"""The first pass over Riccati equations: one run of doubling, certified in ordinary arithmetic."""
 
 import jax.numpy as jnp
 from jax import Array

@@ -18,7 +18,7 @@ from safegap._linalg import DENSE, Layout, lapack, precise
 _REFINEMENTS = 8
 _SYMMETRIC = 100  # rounding units of asymmetry in C that count as noise
 _CANCELLED = 8  # rounding units within which two poles cancel
-_FLOAT64 = 2.0**-52  # the unit that counts for SINGULAR, since float64 may solve what float32 cannot
+_FLOAT64 = 2.0**-52  # the unit for SINGULAR, since float64 may solve what float32 cannot
 
 
 class _Inverse(NamedTuple):
