@@ -99,7 +99,7 @@ def solve(
     if bare:  # Y is bounded, and needs no basis
         start = basis.adapted(la, start)
         game = game._replace(problem=basis.rebased(la, game.problem, start.basis))
-    X, gains, local, G = _corrected(la, discrete, game, level, start[1:3], active, rising)
+    X, gains, local, extra = _corrected(la, discrete, game, level, start[1:3], active, rising)
     limits, eye, w = precision(X), la.eye(X), slice(-game.disturbances, None)
     B, worst = expansion.inputs(la, game.problem), la.part(gains, w)
     D, give = la.part(B, columns=w), -la.part(local.inverse, w, w)
@@ -111,11 +111,9 @@ def solve(
     first = stein.sums(la, discrete, local.Phi, costs, [la.mm(D, give, la.t(D))], active=solved)
     (energy, Z), (gramian,), solved = first.costs, first.gramians, solved & first.reliable
 
-    # Half of d²X/dt², from the change of the gains with the level.
     ahead = energy + la.mm(energy, local.Phi) if discrete else energy
-    lead = la.mm(B, la.part(local.inverse, columns=w), worst)
-    source = la.mm(la.t(ahead), 2 * lead - la.mm(G, ahead)) + la.mm(la.t(worst), give, worst)
-    (bend,) = stein.sums(la, discrete, local.Phi, [source], active=solved).costs
+    costs = _bending(la, B, local.inverse, worst, ahead, None if bare else extra)
+    bend, bend_noise = stein.sums(la, discrete, local.Phi, costs, active=solved).costs
     # The states that the disturbance both reaches best and exploits best.
     reached = la.normalised(gramian)
     states = la.normalised(la.mm(reached, la.normalised(energy), reached))
@@ -155,8 +153,12 @@ def solve(
         reserve = (_RESERVE + 2 * feedback + 4 * abs(doubt)) * distance
         return level * (1 - 4 * limits.eps) - distance - reserve - 2 * abs(blur)
 
+    # Rounding alone can give f a curvature, so the bound rests on the least that it can be.
+    least_curvature = curvature - abs(la.inner(states, bend_noise))
+    least_curvature -= drift * la.inner(abs(states), abs(bend))
+    farthest = jnp.where(least_curvature > 0, to_circle * (curvature / least_curvature), level)
     lower = jnp.fmax(
-        proven(to_circle, circle_blur, sensitivity), proven(to_margin, margin_blur, margin_doubt)
+        proven(farthest, circle_blur, sensitivity), proven(to_margin, margin_blur, margin_doubt)
     )
     feasible = solved & (feedback < _FIRM) & clear
     return Solution(
@@ -188,7 +190,7 @@ def _corrected(
     active: Array,
     rising: Array,
 ) -> tuple[Array, Array, expansion.Local, Array]:
-    """One step of defect correction. Return X, the gains, the expansion there and its G."""
+    """One step of defect correction. Return X, the gains, the expansion and what σ adds to G."""
     (X, gains), sigma = start, game.sigma
     problem, limits = at_level(la, game.problem, game.disturbances, level), precision(X)
     B, n, extra = expansion.inputs(la, problem), la.shape(X)[0], jnp.zeros_like(X)
@@ -219,7 +221,26 @@ def _corrected(
             residual=local.residual - la.mm(Y, pull),
             noise=local.noise + expansion.ROUNDINGS * limits.eps * slip,
         )
-    return X + Y, gains + local.step, local, expansion.coupling(la, B, local) + extra
+    return X + Y, gains + local.step, local, extra
+
+
+def _bending(
+    la: Layout, B: Array, inverse: Array, worst: Array, ahead: Array, extra: Array | None
+) -> tuple[Array, Array]:
+    """The cost whose sum along the loop is half of d²X/dt², and a bound on its rounding.
+
+    It comes from the change of the gains with the level. G stays in factors: rounding it would
+    give the inputs a hold on a slow mode that they barely reach, where the energy is large.
+    """
+    w, unit = slice(-la.shape(worst)[0], None), expansion.ROUNDINGS * precision(B).eps
+    pull, slip = la.mm(la.t(B), ahead), unit * la.mm(la.t(abs(B)), abs(ahead))
+    lead = la.mm(la.part(inverse, columns=w), worst)
+    cost = la.mm(la.t(pull), 2 * lead - la.mm(inverse, pull)) - la.mm(la.t(worst), la.part(lead, w))
+    noise = 2 * la.mm(la.t(slip), abs(lead) + la.mm(abs(inverse), abs(pull) + slip))
+    if extra is not None:
+        cost -= la.mm(la.t(ahead), extra, ahead)
+        noise += unit * la.mm(la.t(abs(ahead)), abs(extra), abs(ahead))
+    return cost, bounds.envelope(la, la.symmetric(noise))
 
 
 def _weakest(la: Layout, margin: Array) -> tuple[Array, Array]:
