@@ -6,17 +6,16 @@
 
 namespace safegap::SAFEGAP_ISA {
 
-// A computed solution at one level, with a bound on its error.
+// A bound on the error of a computed solution at one level.
 template <class T, int N> struct Settled {
-  Saddle<T, N> at;
   ErrorBound<T, N> error;
   Flags<T> accurate;    // X is good enough to design from
   Flags<T> achievable;  // X + Y is positive, inside the margin, and satisfies the Riccati inequality
 
   template <int M, int P>
   SAFEGAP_OUTLINE Settled(const Game<T, N, M, P>& game, T mu, const Narrow<T>* sigma, const Matrix<T, N>& X,
-                          Flags<T> active, const Limits& limits)
-      : at(game, mu, sigma, X, true), error(error_bound(game.discrete(), at.Phi, &at.G, at.Delta, active)) {
+                          const Saddle<T, N>& at, Flags<T> active, const Limits& limits)
+      : error(error_bound(game.discrete(), at.Phi, &at.G, at.Delta, active)) {
     const Matrix<T, N> above = shifted(plus(X, 2.0, error.Y), T::kTiny);
     const Narrow<T> relative = narrow(trace(error.Y)) / (narrow(trace(X)) + T::kTiny);
     accurate = error.holds & (relative <= limits.level);
@@ -31,7 +30,6 @@ template <class T, int N, int M, int P> struct Design {
   Matrix<T, N> X;
   Matrix<T, M, N> K;
   Matrix<T, M, P> Kw;
-  Flags<T> achieves;
 };
 
 // The value of the original game, from that of the inner one.
@@ -54,33 +52,54 @@ SAFEGAP_OUTLINE Flags<T> loop_achieves(const Game<T, N, M, P>& game, T root, con
   return BoundedReal<T, N, P>(loop, 1.0, steady).proven(steady);
 }
 
-// A multiple of X, a little over 1, is a storage function at a level that is a little higher again,
-// with room to spare in every state that has a cost. The error bound makes room in the others.
+// The controller as it will be stored.
 template <class T, int N, int M, int P>
-SAFEGAP_OUTLINE Design<T, N, M, P> design(const Game<T, N, M, P>& game, T mu, const Matrix<T, N>& X,
-                                          const Settled<T, N>& settled, const Limits& limits) {
-  constexpr double kRoom = 16;  // the inequality's rounding is of the order of the equation's
-  const double tolerance = limits.level;
+SAFEGAP_OUTLINE Design<T, N, M, P> design(const Game<T, N, M, P>& game, T mu, const Matrix<T, N>& X, const Saddle<T, N>& at,
+                                          const Limits& limits) {
   const Problem<T, N, M>& p = game.plant;
-  Design<T, N, M, P> made{X, game.steer * settled.at.costate, filled<T, M, P>(p.R.rows(), game.D.cols(), 0.0), {}};
+  Design<T, N, M, P> made{X, game.steer * at.costate, filled<T, M, P>(p.R.rows(), game.D.cols(), 0.0)};
   if (game.full) {
     const Matrix<T, M, N> gain = made.K + game.L;
     made.X = outer_value(game, mu, X, p.Q), made.K = gain * p.A, made.Kw = as_stored(gain * game.D, limits);
   }
   made.K = as_stored(made.K, limits);
-
-  const T root = sqrt(mu / (1 + tolerance));
-  const auto proven = [&](double room) {
-    Matrix<T, N> storage = shifted(plus((1 + tolerance / 2) * X, room, settled.error.Y), T::kTiny);
-    if (game.full)
-      storage = outer_value(game, mu / (1 + 0.75 * tolerance), storage,
-                            shifted((1 + tolerance / 4) * p.Q, room / 4, settled.at.Delta));
-    return settled.accurate & dissipates(p, root * game.D, made.K, root * made.Kw, storage);
-  };
-  made.achieves = proven(kRoom);
-  if constexpr (T::kEps < 1e-20)
-    if (any(settled.accurate & !made.achieves)) made.achieves.raw = any(proven(0)) || any(loop_achieves(game, root, made));
   return made;
+}
+
+// A multiple of X, a little over 1, is a storage function at a level that is a little higher again,
+// with room to spare in every state that has a cost. A bound Y on X's error makes room in the others.
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE Flags<T> stores(const Game<T, N, M, P>& game, T mu, const Matrix<T, N>& X, const Saddle<T, N>& at,
+                                const Design<T, N, M, P>& made, const Matrix<T, N>* Y, const Limits& limits) {
+  constexpr double kRoom = 16;  // the inequality's rounding is of the order of the equation's
+  const double tolerance = limits.level;
+  const T root = sqrt(mu / (1 + tolerance));
+  Matrix<T, N> storage = (1 + tolerance / 2) * X;
+  if (Y) storage = plus(storage, kRoom, *Y);
+  add_identity(storage, T::kTiny);
+  if (game.full)
+    storage = outer_value(game, mu / (1 + 0.75 * tolerance), storage,
+                          shifted((1 + tolerance / 4) * game.plant.Q, Y ? kRoom / 4 : 0.0, at.Delta));
+  return dissipates(game.plant, root * game.D, made.K, root * made.Kw, storage);
+}
+
+// Where the design is proven to achieve its level. Where X is `trusted`, no bound on its error is
+// sought unless the proof needs one.
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE Flags<T> achieves(const Game<T, N, M, P>& game, T mu, const Matrix<T, N>& X, const Saddle<T, N>& at,
+                                  const Design<T, N, M, P>& made, Flags<T> active, Flags<T> trusted, const Limits& limits,
+                                  Matrix<T, N>* bound = nullptr) {
+  const auto plainly = [&] { return stores<T, N>(game, mu, X, at, made, nullptr, limits); };
+  Flags<T> proven = active & trusted;
+  if (any(proven)) proven &= plainly();
+  if (!any(active & !proven)) return proven;
+  const Settled<T, N> settled(game, mu, nullptr, X, at, active & !proven, limits);
+  if (bound) *bound = settled.error.Y;
+  proven |= settled.accurate & stores(game, mu, X, at, made, &settled.error.Y, limits);
+  if constexpr (T::kEps < 1e-20)
+    if (any(settled.accurate & !proven))
+      proven.raw = any(plainly()) || any(loop_achieves(game, sqrt(mu / (1 + limits.level)), made));
+  return proven;
 }
 
 }  // namespace safegap::SAFEGAP_ISA

@@ -43,7 +43,11 @@ template <class T, int N, int M, int P> struct Game {
     const Problem<T, N, M> game = inner_problem();
     steer = solve(game.R, transposed(game.B));
     lqr = {this->full ? plant.E() - game.B * L : plant.E(), sym_times(game.B, steer), game.Q};
-    if (this->full) E_terms = E_terms + magnitude(game.B) * magnitude(L);
+    if (this->full) {  // L has the rounding of its own equation, which a large pole magnifies
+      const Matrix<V, M, N> pull = t_times(magnitude(plant.B), magnitude(plant.Q));
+      const Matrix<V, M, N> terms = pull + (magnitude(plant.R) + pull * magnitude(plant.B)) * magnitude(L);
+      E_terms = E_terms + magnitude(plant.A) * (magnitude(plant.B) * magnitude(L)) + t_times(magnitude(steer), terms);
+    }
     G_terms = congruent(magnitude(game.R), magnitude(steer));
   }
 

@@ -2,8 +2,8 @@
 // step, so that the CPU can regroup the tasks between them.
 #pragma once
 
+#include "control/definite_search.h"
 #include "control/design.h"
-#include "control/search.h"
 #include "linalg/dominant.h"
 
 namespace safegap::SAFEGAP_ISA {
@@ -27,20 +27,21 @@ template <class T, int N, int M, int P> T strength(const Game<T, N, M, P>& game,
 
 // Design at μ from the solution X there, and return where the design is proven.
 template <class T, int N, int M, int P>
-SAFEGAP_OUTLINE Flags<T> deliver(const Game<T, N, M, P>& game, T mu, const Matrix<T, N>& X, const Settled<T, N>& settled,
-                                 const Limits& limits, GameAnswer<T, N, M, P>& answer) {
-  const Design<T, N, M, P> made = design(game, mu, X, settled, limits);
+SAFEGAP_OUTLINE Flags<T> deliver(const Game<T, N, M, P>& game, T mu, const Matrix<T, N>& X, const Saddle<T, N>& at,
+                                 Flags<T> active, Flags<T> trusted, const Limits& limits, GameAnswer<T, N, M, P>& answer,
+                                 Matrix<T, N>* bound = nullptr) {
+  const Design<T, N, M, P> made = design(game, mu, X, at, limits);
   answer.X = game.units.dual(made.X), answer.Y = game.units.dual(X);
   answer.K = scaled_columns(made.K, game.units.inverse), answer.Kw = T(game.unit) * made.Kw;
-  return made.achieves & finite(answer.X);
+  return achieves(game, mu, X, at, made, active, trusted, limits, bound) & finite(answer.X);
 }
 
 // Whether the derivative rule, which works in the stored precision, can be trusted on this loop.
 // Arithmetic in that precision has shown as much by passing the certificate.
 template <class T, int N>
-Flags<T> well_conditioned(bool discrete, const Settled<T, N>& settled, Flags<T> active, const Limits& limits) {
+Flags<T> well_conditioned(bool discrete, const Saddle<T, N>& at, Flags<T> active, const Limits& limits) {
   if (T::kEps >= limits.eps) return active;
-  return amplification(discrete, settled.at.Phi, active) * limits.eps <= limits.derivative;
+  return amplification(discrete, at.Phi, active) * limits.eps <= limits.derivative;
 }
 
 // At the γ that was asked for. A lane that fails stays open.
@@ -53,12 +54,13 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> at_level(const Game<T, N, M, P>& game, Na
   const T mu = strength(game, gamma);
   const auto [X, solved] = solve_level(game, mu, nullptr, base, (game.status == V(kOpen)) & (gamma > 0.0));
   if (!any(solved)) return answer;
-  const Settled<T, N> settled(game, mu, nullptr, X, solved, limits);
-  const Flags<T> ok = deliver(game, mu, X, settled, limits, answer);
+  const Saddle<T, N> at(game, mu, nullptr, X, true);
+  Matrix<T, N> error;
+  const Flags<T> ok = deliver(game, mu, X, at, solved, Flags<T>::all(false), limits, answer, &error);
   rule(answer.status, ok, kOk);
-  answer.differentiable = ok & well_conditioned(game.discrete(), settled, ok, limits);
+  answer.differentiable = ok & well_conditioned(game.discrete(), at, ok, limits);
   if (game.discrete()) {  // X only grows as γ falls, so the margin at any feasible level bounds the least
-    const Matrix<T, P> reach = congruent(X - settled.error.Y, game.D);
+    const Matrix<T, P> reach = congruent(X - error, game.D);
     const Vector<T, P> v = leading_column(reach);
     answer.gamma_lower = game.unit * sqrt(max(V(0.0), narrow(inner(v, reach * v))));
   }
@@ -92,7 +94,7 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
   if (!any(open)) return answer;
 
   const T limit = T(1.0) / T(b.feasible);
-  const Settled<T, N> edge(game, limit, s.bounded(), s.X, open, limits);
+  const Saddle<T, N> edge(game, limit, s.bounded(), s.X, true);
   const Flags<T> unbounded = Flags<T>::all(!discrete) & (s.margin >= b.feasible * (1 - kPoleWithin * limits.offset));
   answer.on_circle = (s.peak.value > s.margin) & !unbounded;
   answer.least_Y = game.units.dual(s.X);
@@ -100,37 +102,37 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
 
   Flags<T> simple = (s.squarings <= kIsolated) & (s.peak.value < b.feasible * (1 - 100 * limits.offset));
   if (const Flags<T> circle = open & answer.on_circle; any(circle)) {
-    const Matrix<T, P, N> worst = t_times(game.D, edge.at.costate);
-    const Matrix<T, N> reachable = gramian(discrete, edge.at.Phi, -limit * edge.at.G, circle, 1e-2).X;
-    const Matrix<T, N> energy = stein(discrete, edge.at.Phi, sym_t_times(worst, worst), circle, 1e-2).X;
+    const Matrix<T, P, N> worst = t_times(game.D, edge.costate);
+    const Matrix<T, N> reachable = gramian(discrete, edge.Phi, -limit * edge.G, circle, 1e-2).X;
+    const Matrix<T, N> energy = stein(discrete, edge.Phi, sym_t_times(worst, worst), circle, 1e-2).X;
     const Matrix<T, N> further = T(1 + 100 * limits.offset) * s.X;
     const Flags<T> alone = s.peak.alone(narrow(inner(reachable, energy)), b.feasible / s.peak.value - 1.0);
     simple = select(circle, alone & game.within_margin(limit, s.bounded(), further), simple);
   }
 
+  // A simple limit has shown that X is at the offset that the search believes.
+  const Flags<T> none = Flags<T>::all(false), bounded = open & !unbounded;
+  Matrix<T, N> X = discrete ? s.X : symmetric(solve(shifted(-T(s.sigma) * s.X, 1.0), s.X));
+  Flags<T> ok = none;
+  if (discrete) ok = deliver(game, limit, X, edge, bounded, simple, limits, answer);
+  else if (any(bounded)) ok = deliver(game, limit, X, {game, limit, nullptr, X, true}, bounded, simple, limits, answer);
+
   const Flags<T> eased = open & Flags<T>::all(least) & (answer.gamma > answer.least);
-  rule(answer.status, open & unbounded & !eased & edge.achievable, kNeedsSlack);
-  const Flags<T> exact = open & !unbounded & !eased;
-  Flags<T> ok = Flags<T>::all(false);
-  if (discrete && !any(eased)) {
-    ok = exact & deliver(game, limit, s.X, edge, limits, answer);
-  } else if (any(exact | eased)) {
+  Flags<T> achievable = ok;
+  if (const Flags<T> doubtful = open & (unbounded | eased) & !ok; any(doubtful))
+    achievable |= Settled<T, N>(game, limit, s.bounded(), s.X, edge, doubtful, limits).achievable;
+  rule(answer.status, unbounded & achievable & !eased, kNeedsSlack);
+  ok &= !eased;
+  if (any(eased & achievable)) {
     const T mu = select(eased, strength(game, answer.gamma), limit);
-    Matrix<T, N> X = discrete ? s.X : symmetric(solve(shifted(-T(s.sigma) * s.X, 1.0), s.X));
-    Flags<T> solved = exact;
-    if (any(eased)) {
-      const Sum<T, N> found = solve_level(game, mu, nullptr, kLastTier ? &s.X_lqr : nullptr, eased & edge.achievable);
-      X = select(eased, found.X, X), solved |= found.converged;
-    }
-    const Settled<T, N> settled(game, mu, nullptr, X, solved, limits);
-    ok = solved & deliver(game, mu, X, settled, limits, answer);
-#ifdef TRACE
-    for (int l = 0; l < T::kLanes; ++l) if ((exact|eased)[l] && !ok[l]) __builtin_printf("FAIL edge=%d solved=%d holds=%d acc=%d rel=%.2g X=%.2g res=%.2g Delta=%.2g\n", edge.achievable[l], solved[l], settled.error.holds[l], settled.accurate[l], narrow(trace(settled.error.Y)/trace(X))[l], size(X)[l], size(settled.at.residual)[l], size(settled.at.Delta)[l]);
-#endif
-    simple &= (!eased) | well_conditioned(discrete, settled, eased, limits);
+    const Sum<T, N> found = solve_level(game, mu, nullptr, kLastTier ? &s.X_lqr : nullptr, eased & achievable);
+    X = select(eased, found.X, X);
+    const Saddle<T, N> at(game, mu, nullptr, X, true);
+    ok |= deliver(game, mu, X, at, found.converged, none, limits, answer);
+    simple &= (!eased) | well_conditioned(discrete, at, eased, limits);
   }
 #ifdef TRACE
-  __builtin_printf("conclude holds=%d achievable=%d ok=%d trY/trX=%.2g unbounded=%d simple=%d\n", edge.error.holds[0], edge.achievable[0], ok[0], narrow(trace(edge.error.Y)/trace(s.X))[0], unbounded[0], simple[0]);
+  for (int l = 0; l < T::kLanes; ++l) if (open[l] && !ok[l] && !unbounded[l]) __builtin_printf("FAIL achievable=%d simple=%d circle=%d\n", achievable[l], simple[l], answer.on_circle[l]);
 #endif
   rule(answer.status, ok, kOk);
   answer.differentiable = Flags<T>::all(least) & simple & (ok | (answer.status == V(kNeedsSlack)));

@@ -11,6 +11,7 @@ namespace safegap::SAFEGAP_ISA {
 
 // Both witnesses rest on LQR's solution. A tier whose residual there nears this does not search.
 constexpr double kLqrDoubt = 1e-8;
+constexpr double kEnergyDoubt = 1e-3;  // relative, and far above the real error of a tail's energy
 
 template <class V> struct Witness {
   V level, error;
@@ -31,8 +32,18 @@ SAFEGAP_OUTLINE Witness<Narrow<T>> follow(const Game<T, N, M, P>& game, const Sa
 // At the margin. An impulse v, which no state feedback foresees, is followed by the worst case at
 // the level g. With f = |Dv|²_X, and E that tail's energy, the bound is (f + gE)/(1 + E). It holds on
 // either side of the limit, and taking it as the next level is Newton's method: Dinkelbach, "On
-// nonlinear fractional programming", 1967. Mixing impulse and tail freely, a Rayleigh–Ritz step,
-// makes it exact where X has a pole nearby. In continuous time only the tail is left.
+// nonlinear fractional programming", 1967. Here `start` is Dv, in discrete time.
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE Witness<T> impulse_witness(const Game<T, N, M, P>& game, T g, const Matrix<T, N>& X, const Vector<T, N>& start,
+                                           Flags<T> active) {
+  const Witness<T> tail = follow(game, Saddle<T, N>(game, 1.0 / g, nullptr, X, false), start, active, kRough);
+  const T share = 1.0 / (1.0 + tail.level / (g * g)), step = (inner(start, X * start) - g) * share;
+  const T error = fma(tail.error, share, fma(abs(step), kEnergyDoubt, 4 * T::kEps * g));
+  return {g + step, select(tail.error <= kEnergyDoubt * g, error, T(kInfinity)), 0.0};
+}
+
+// The same for the weakest impulse. Mixing impulse and tail freely, a Rayleigh–Ritz step, makes the
+// bound exact where X has a pole nearby. In continuous time only the tail is left.
 template <class T, int N, int M, int P>
 SAFEGAP_OUTLINE Witness<Narrow<T>> margin_witness(const Game<T, N, M, P>& game, Narrow<T> g, const Narrow<T>* sigma,
                                                   const Matrix<T, N>& X, const Matrix<T, N>& X_lqr, Flags<T> active,
@@ -40,8 +51,7 @@ SAFEGAP_OUTLINE Witness<Narrow<T>> margin_witness(const Game<T, N, M, P>& game, 
   using V = Narrow<T>;
   constexpr double kImpurity = 1e-3;
   constexpr int kMostSquarings = 5;
-  constexpr double kDistinct = 1e-4;     // a smaller difference from LQR's value p is too near rounding to mix
-  constexpr double kEnergyDoubt = 1e-3;  // relative, and far above the tail's real error
+  constexpr double kDistinct = 1e-4;  // a smaller difference from LQR's value p is too near rounding to mix
   const T mu = T(1.0) / T(g);
   // The margin's inverse singles out the eigenvalue nearest zero, ever more sharply near the limit.
   const auto weakest = [&](const auto& pressure) {

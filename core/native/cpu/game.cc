@@ -1,8 +1,8 @@
 // `hinf` on the CPU, in float64 whatever is stored.
 //
-// Tasks pass through three stations. The first tries levels. Once a task needs a climb in
-// frequency it moves to the second, since its solves will be near the circle and take three times
-// as long. The third concludes.
+// A quick method has the first try. The tasks that it leaves pass through three stations. The first
+// tries levels. Once a task needs a climb in frequency it moves to the second, since its solves will
+// be near the circle and take three times as long. The third concludes.
 
 #include "cpu/operands.h"
 #include "cpu/station.h"
@@ -55,7 +55,16 @@ template <int N> void run_game_at(const Job& job, Supply& supply) {
       trying.admit(s, only(lanes, s.active));
     }
   });
-  if (job.least) {
+  if (job.least && job.discrete) {
+    tier<double, N>(job, [&](auto type, const auto& lanes) {
+      auto s = load_search<decltype(type), N>(job, lanes);
+      search_definite(s, limits);
+      const auto answer = conclude(s, true, limits);
+      store_game(job, lanes, answer);
+      for_open(lanes, answer.status, [&](long long task) { searches.push(task); });
+    }).drain(supply);
+    searches.flush();
+  } else if (job.least) {
     searches.drain(supply);
   } else {
     tier<double, N>(job, [&](auto type, const auto& lanes) {
