@@ -106,7 +106,12 @@ def _schur(discrete: bool, E: Array) -> _Inverse:
     T, U = lax.linalg.schur(lax.complex(E, 0 * E))
     poles, lower, eye = la.diagonal(T), T.conj().mT, la.eye(T)
     pairs = poles.conj().mT + poles + int(discrete) * poles.conj().mT * poles
-    gap, blur = abs(pairs).min((-2, -1)), _CANCELLED * abs(E).sum(-1).max(-1)
+    gaps, blur = abs(pairs), _CANCELLED * abs(E).sum(-1).max(-1)
+    solvable = gaps.min((-2, -1)) > precision(E).eps * blur
+    if precision(E).eps > _FLOAT64:
+        # Rounding can make poles cancel exactly, so only those that a permutation isolated count.
+        isolated = (U != 0).sum(-2, keepdims=True) == 1
+        gaps = jnp.where(isolated & isolated.mT, gaps, jnp.inf)
 
     def invert(C: Array) -> Array:
         C = la.mm(U.conj().mT, C.astype(T.dtype), U)
@@ -119,4 +124,4 @@ def _schur(discrete: bool, E: Array) -> _Inverse:
 
         return la.mm(U, lax.fori_loop(0, E.shape[-1], column, 0 * C), U.conj().mT).real
 
-    return _Inverse(invert, gap > precision(E).eps * blur, gap <= _FLOAT64 * blur)
+    return _Inverse(invert, solvable, gaps.min((-2, -1)) <= _FLOAT64 * blur)
