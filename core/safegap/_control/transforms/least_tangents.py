@@ -74,9 +74,13 @@ def tangents(
         return found._replace(Phi=harmless(ok, found.Phi))
 
     stein, still = functools.partial(linear.stein, backend, discrete), jnp.zeros_like(root)
-    for _ in range(_NEWTON_STEPS):
-        rough = equation(*map(lax.stop_gradient, (still, Y, *game)))
-        Y += la.where(ok & ~on_circle, la.symmetric(stein(rough.Phi, rough.residual)), 0)
+
+    def newton(_: Array, correction: Array) -> Array:
+        rough = equation(still, Y + correction, *game)
+        step = la.where(ok & ~on_circle, la.symmetric(stein(rough.Phi, rough.residual)), 0)
+        return lax.stop_gradient(correction + step)
+
+    Y += lax.fori_loop(0, _NEWTON_STEPS, newton, jnp.zeros_like(Y))
 
     at, pull_back = jax.vjp(equation, still, Y, *game)
     closeness = functools.partial(_closeness, backend, discrete, stein, ok)
