@@ -9,10 +9,12 @@ from jax import Array
 
 from safegap._control.hinf.suboptimal import Solution
 from safegap._control.precision import precision
+from safegap._control.riccati import basis
 from safegap._linalg import Layout
 
 _APART = 2  # the margin's bound over the circle's grows only like the inverse root of the offset
 _ROUGH = 2.0**-5  # an error of the limit's loop or margin that only acts like another offset
+_MAGNIFIED = 64  # as measured: the two terms of K's derivative with slack can nearly cancel
 _SETTLED = 0.1  # of the promise's root: the error of K's derivative is the square of its distance
 
 
@@ -21,15 +23,34 @@ def resolved(la: Layout, discrete: bool, limit: Solution, at_limit: Array) -> Ar
 
     There K's derivative is the difference of two terms that grow as the offset shrinks.
     """
-    limits, X = precision(limit.Phi), limit.point.X
+    limits, (T, X, *_) = precision(limit.Phi), limit.point
     size = la.diagonal(X if discrete else la.mm(X, limit.margin))
     rise = la.total(la.diagonal(limit.energy) / (size + limits.tiny)) * limits.offset * limit.level
     distance = jnp.where(limit.on_circle, rise / 2, limit.clearance if discrete else 0)
-    settled = (distance < _SETTLED * limits.derivative**0.5) & (
-        limit.sensitivity < limits.derivative
-    )
-    near = (limit.sensitivity < _ROUGH) & (limit.on_circle | (limit.clearance < _ROUGH))
-    return near & (settled | ~at_limit)
+    settled = distance < _SETTLED * limits.derivative**0.5
+    # The rule starts from X as rounded on x, and at a fold it cannot restore the small part of X.
+    # That turns γ's gradient by about the loss times the offset's root.
+    spread = la.inner(la.diagonal(basis.restored(la, limit.point)[0]), la.column_sums(la.t(T) ** 2))
+    lost = limits.eps * spread * _growth(la, limit) * max(1, limits.offset**0.5 / limits.derivative)
+    near = jnp.where(limit.on_circle, lost, limit.clearance) < _ROUGH
+    return near & (limit.sensitivity < limits.derivative) & (settled | ~at_limit)
+
+
+def follows(la: Layout, limit: Solution, design: Solution, inverts_margin: bool) -> Array:
+    """Whether the design's growth with the level leaves the error of γ's derivative small.
+
+    With `inverts_margin` the X that is returned grows like the inverse of the margin too.
+    """
+    limits, growth = precision(limit.Phi), _growth(la, design)
+    growth = growth / design.clearance if inverts_margin else growth
+    error = _MAGNIFIED * (limits.offset + limits.offset**0.5 * limit.sensitivity)
+    return error * growth < limits.derivative
+
+
+def _growth(la: Layout, solution: Solution) -> Array:
+    """`−d log X / d log t`, on average."""
+    size = la.trace(solution.point.X) + precision(solution.Phi).tiny
+    return solution.level * la.trace(solution.energy) / size
 
 
 def single(la: Layout, discrete: bool, limit: Solution) -> Array:

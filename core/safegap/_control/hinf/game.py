@@ -83,6 +83,7 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
     if least:
         smooth &= ~harmless & cause.single(la, discrete, limit)
         smooth &= cause.resolved(la, discrete, limit, at_limit & ~unbounded)
+        smooth &= at_limit | cause.follows(la, limit, design, halved or not discrete)
     if halved:  # the rule forms X from Y, where terms of the size of A² cancel
         smooth &= limits.eps * la.squared_norm(A) < limits.derivative / _CANCELLING
     return contract.Game(

@@ -75,22 +75,25 @@ def tangents(
         game = (A - shift * la.eye(A), *game[1:])
 
     (Y,), (least_Y,) = only(designed, found.Y if halved else found.X), only(smooth, found.least_Y)
-    basis = _whitening(least_Y) if least else _Basis()
-    game, inner_moves, based = Game(*basis.game(game)), basis.game(inner_moves), basis.form(Y)
-    dGamma, dLeast, dLeastY = dLevel, None, None
+    basis, based, dGamma, dLeast, dLeastY = _Basis(), Y, dLevel, None, None
     if least:
+        basis = edge = _whitening(least_Y)
+        edge_game, edge_moves = Game(*edge.game(game)), edge.game(inner_moves)
         gamma, sigma = jnp.where(smooth, found.least, 1), la.where(smooth, found.sigma, 1)
-        sigma = la.mm(basis.inverse, jnp.sqrt(sigma) * la.eye(A))
-        where = sigma, 1 / gamma, basis.form(least_Y), smooth, found.on_circle
-        limit = least_tangents.tangents(backend, game, shift, *where, inner_moves)
+        sigma = la.mm(edge.inverse, jnp.sqrt(sigma) * la.eye(A))
+        where = sigma, 1 / gamma, edge.form(least_Y), smooth, found.on_circle
+        limit = least_tangents.tangents(backend, edge_game, shift, *where, edge_moves)
         dGamma = dLeast = -gamma * limit.level / 2
-        dLeastY, slack = basis.back.form(limit.dY), jnp.zeros_like(gamma)
+        dLeastY, slack = edge.back.form(limit.dY), jnp.zeros_like(gamma)
         if len(stacks) == 6:  # at zero slack the design is the limit's, and slack does not move it
             (slack,) = only(smooth, stacks[5][:, 0, 0])
             by_slack = None if dLevel is None else jnp.where(slack != 0, gamma, 0) * dLevel
             dGamma = plus(jnp.where(slack < jnp.inf, 1 + slack, 0) * dLeast, by_slack)
-        based = la.where(slack == 0, limit.Y, based) if discrete else based
+            # The limit's solution can be far larger than the design's, whose basis is its own.
+            basis = _whitening(la.where(slack == 0, least_Y, Y))
+        based = la.where(slack == 0, limit.Y, basis.form(Y)) if discrete else basis.form(Y)
 
+    game, inner_moves = Game(*basis.game(game)), basis.game(inner_moves)
     root = 1 / jnp.where(designed, found.gamma, jnp.inf)
     dRoot = None if dGamma is None else -root * (root * dGamma)
     K, dY, dK = _design(backend, shift, game, root, based, designed, inner_moves, dRoot)
@@ -99,11 +102,11 @@ def tangents(
     if least and not discrete:
         # At the limit two large terms cancel, and do so exactly only in the loop that gave them.
         exact = designed & (slack == 0)
-        point = *game[1::3], la.mm(sigma, sigma.mT), *only(exact, limit.Y)
-        moved = *inner_moves[1::3], None, limit.dY
+        point = *edge_game[1::3], la.mm(sigma, sigma.mT), *only(exact, limit.Y)
+        moved = *edge_moves[1::3], None, limit.dY
         dXs, dKs = along(functools.partial(_unbounded, solve), point, moved)[1]
-        dX = la.where(exact, basis.back.form(dXs), dX)
-        dK = la.where(exact, basis.back.gain(dKs), dK)
+        dX = la.where(exact, edge.back.form(dXs), dX)
+        dK = la.where(exact, edge.back.gain(dKs), dK)
     if halved:
         point = A, D, Q, root, Y, plus(K, L)
         outer_moves = moves[0], moves[2], moves[3], dRoot, dY, plus(dK, dL)
