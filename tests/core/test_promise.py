@@ -3,6 +3,7 @@
 Compiling takes most of the time, so the tests share programs: four states, in batches of one size.
 """
 
+import functools
 import itertools
 import json
 import shutil
@@ -174,6 +175,12 @@ def test_cheap_control_alone_and_in_a_batch(backend):
         np.testing.assert_allclose(alone["gamma"][0], trial.answer["gamma"][i], rtol=1e-6)
 
 
+def test_the_lower_bound_with_slow_modes_that_the_control_barely_reaches(backend):
+    (suite,) = [suite for suite in suites_of(EASED) if suite.family == "tiny-poles"]
+    trial = trials.by_safegap(pose(suite._replace(size=100), "float64"), backend, BATCH)
+    assert not described([trial], [WRONG])
+
+
 def sensitivity_problems():
     """∂γ/∂Q₁₁ at dt = 1e-3 and a slack of 0.1. For the first cost it is 0.10425530."""
     Q = np.concatenate([np.diag([5.0, 5, 2, 5])[None], diagonal_costs(BATCH - 1)])
@@ -183,15 +190,18 @@ def sensitivity_problems():
     return problems, oracle.truth(Job("hinf", True, "state", "slack", True), problems)["dgamma"]
 
 
-@pytest.mark.slow("portable")
-def test_the_gradient_of_the_level_of_a_sampled_plant(backend):
+@pytest.mark.parametrize("optimised", [False, True], ids=["plain", "optimised"])
+@pytest.mark.slow("portable-optimised", "native-plain")
+def test_the_gradient_of_the_level_of_a_sampled_plant(backend, optimised):
     problems, expected = sensitivity_problems()
 
     def total(Q):
         result = sg.hinf(**two_masses(1e-3), Q=Q, R=1.0, slack=0.1)
         return result.gamma.sum(), result.differentiable
 
-    gradient, differentiable = answers.as_users_do(jax.grad(total, has_aux=True))(problems["Q"])
+    plainly = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+    compiled = (answers.as_users_do if optimised else plainly)(jax.grad(total, has_aux=True))
+    gradient, differentiable = compiled(problems["Q"])
     assert differentiable.all()
     assert gradient[0, 0, 0] == pytest.approx(0.10425530, rel=1e-6)
     np.testing.assert_allclose(gradient[:, 0, 0], expected, rtol=1e-6)

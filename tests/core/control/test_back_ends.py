@@ -51,7 +51,6 @@ def assert_close(results, field, tolerance):
 
 
 @pytest.mark.parametrize("solver", [sg.dare, sg.care])
-@pytest.mark.slow("care")
 def test_riccati(backend, monkeypatch, solver):
     for seed in range(5):
         A, B, _, Q, R = problems(seed, solver is sg.dare)

@@ -146,7 +146,7 @@ def test_a_given_level_is_infeasible_only_where_the_level_is_to_blame():
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("discrete", [True, False])
-@pytest.mark.slow("float32", "portable")
+@pytest.mark.slow("float32", "portable-True")
 def test_ok_always_achieves_its_level(backend, discrete, dtype):
     rng, count = np.random.default_rng(2), 240
     A, B, D, Q, R = oracles.plants(rng, count, 4, 2, 3, size=rng.uniform(0.1, 1.5, (count, 1, 1)))
