@@ -38,35 +38,47 @@ template <class T, int N, int P> struct BoundedReal {
 
 constexpr int joined(int a, int b) { return a && b ? a + b : kAny; }
 
-// Copy `part` into `whole`, with its corner at (i0, j0).
-template <class T, int R, int C, int RP, int CP>
-SAFEGAP_INLINE void place(Matrix<T, R, C>& whole, int i0, int j0, const Matrix<T, RP, CP>& part) {
+// Copy `part` into `whole`, from column `first` on.
+template <class T, int R, int C, int CP> SAFEGAP_INLINE void place(Matrix<T, R, C>& whole, int first, const Matrix<T, R, CP>& part) {
   for (int i = 0; i < part.rows(); ++i)
-    for (int j = 0; j < part.cols(); ++j) whole(i0 + i, j0 + j) = part(i, j);
+    for (int j = 0; j < part.cols(); ++j) whole(i, first + j) = part(i, j);
 }
 
 // In the form of a matrix inequality, which needs no solve: under u = −Kx − Kw w, the storage
 // function xᵀPx falls by more than ‖z‖² − ‖w‖². Then the loop is stable and its gain is below 1.
-// The disturbance is treated as further states, whose cost is −I and which store nothing.
+// The form is in x and w together, and its rounding is counted as in error.h.
 template <class T, int N, int M, int P>
 SAFEGAP_OUTLINE Flags<T> dissipates(const Problem<T, N, M>& plant, const Matrix<T, N, P>& D, const Matrix<T, M, N>& K,
                                     const Matrix<T, M, P>& Kw, const Matrix<T, N>& storage) {
   constexpr int J = joined(N, P);
   const int n = D.rows(), m = K.rows(), both = n + D.cols();
-  Problem<T, J, M> wide{plant.discrete, false, filled<T, J, J>(both, both, 0.0), -1.0 * identity<T, J>(both),
-                        filled<T, J, M>(both, m, 0.0), {}, plant.R};
-  Matrix<T, J> X = wide.A;
+  Matrix<T, N, J> open(n, both);
   Matrix<T, M, J> gain(m, both);
-  place(wide.A, 0, 0, plant.A), place(wide.A, 0, n, D), place(wide.Q, 0, 0, plant.Q), place(wide.B, 0, 0, plant.B);
-  place(X, 0, 0, storage), place(gain, 0, 0, K), place(gain, 0, n, Kw);
+  place(open, 0, plant.E()), place(open, n, D), place(gain, 0, K), place(gain, n, Kw);
+  const Matrix<T, N, J> loop = open - plant.B * gain, ahead = storage * loop;
 
-  const Matrix<T, J> Phi = wide.E() - wide.B * gain;
-  const Matrix<T, J> fall = -1.0 * (drift(plant.discrete, Phi, X) + wide.cost_of(gain));
+  Matrix<T, J> fall = congruent(-1.0 * plant.R, gain);
+  if (plant.discrete) fall = fall - sym_t_times(loop, ahead);
+  for (int i = 0; i < n; ++i) {  // the upper triangle is enough
+    for (int j = i; j < n; ++j) fall(i, j) = fall(i, j) - (ahead(i, j) + ahead(j, i)) - plant.Q(i, j);
+    for (int j = n; j < both; ++j) fall(i, j) = fall(i, j) - ahead(i, j);
+  }
   auto scales = diagonal_magnitude(fall);
-  for (int i = n; i < both; ++i) scales[i] = 1.0;
+  for (int i = n; i < both; ++i) fall(i, i) = fall(i, i) + 1.0, scales[i] = 1.0;
+
   Doubt<T, J> doubt(scales);
-  wide.add_rounding(doubt, X, gain, Phi);
-  return positive(storage) & positive(shifted(fall, -1.0, doubt.with(zeros_like(fall))));
+  Vector<Narrow<T>, N> state(n, 1);
+  for (int i = 0; i < n; ++i) state[i] = doubt.t[i];
+  const auto used = spread(gain, doubt.t);
+  const auto moved = spread_back(storage, spread(open, doubt.t) + spread(plant.B, used));
+  const auto next = spread_back(storage, plant.discrete ? state + spread(loop, doubt.t) : state);
+  const auto costs = moved + spread_back(plant.Q, state);
+  auto terms = spread_back(open, next) + spread_back(gain, spread_back(plant.B, next) + spread_back(plant.R, used));
+  for (int i = 0; i < both; ++i) terms[i] = terms[i] + (i < n ? costs[i] : doubt.t[i]);
+  doubt.add(plant.discrete ? terms + spread_back(loop, moved) : terms);
+  const auto Delta = doubt.rounding_alone();
+  for (int i = 0; i < both; ++i) fall(i, i) = fall(i, i) - T(Delta[i]);
+  return positive(storage) & eliminate(fall);
 }
 
 }  // namespace safegap::SAFEGAP_ISA

@@ -6,16 +6,26 @@
 // of Lancaster, "On eigenvalues of matrices dependent on a parameter", 1964.
 #pragma once
 
-#include "control/game.h"
 #include "control/reduction.h"
-#include "linalg/complex.h"
-#include "linalg/dominant.h"
+#include "control/witness.h"
 
 namespace safegap::SAFEGAP_ISA {
 
 template <class T, int N> struct Wave {
   T cosine, sine;
   Vector<Complex<T>, N> v;
+
+  // A descent to either end stops short of it, by far less than the distance of a pole at `offset`.
+  Frequency<T> frequency(double offset) const {
+    return {1.0 - cosine, select(abs(sine) < 1e-2 * __builtin_sqrt(offset), 0.0, sine), 2.0};
+  }
+  void take(Flags<T> m, const Wave& o) {
+    cosine = select(m, o.cosine, cosine), sine = select(m, o.sine, sine), v = select(m, o.v, v);
+  }
+  template <class F> void each(F visit, const Wave& o) {
+    visit(cosine, o.cosine), visit(sine, o.sine);
+    for (int i = 0; i < v.rows(); ++i) visit(v[i].re, o.v[i].re), visit(v[i].im, o.v[i].im);
+  }
 };
 
 // A real matrix times a complex vector.
@@ -50,17 +60,16 @@ SAFEGAP_OUTLINE Wave<T, N> mean_wave(const Matrix<T, N>& link, const Matrix<T, N
   return {cosine, sqrt(1.0 - cosine * cosine), as<Complex<T>>(now)};
 }
 
-// Move the wave to a local minimum, and return where it arrived. W = DDᵀ, and `floor` is a feasible μ.
+// Move the wave to a local minimum, and return its μ or infinity. W = DDᵀ, and `floor` is a feasible μ.
 template <class T, int N>
-SAFEGAP_OUTLINE Flags<T> descend(const Chain<T, N>& chain, const Matrix<T, N>& W, T floor, Flags<T> active, Wave<T, N>& wave) {
+SAFEGAP_OUTLINE T descend(const Chain<T, N>& chain, const Matrix<T, N>& W, T floor, Flags<T> active, Wave<T, N>& wave) {
   using Z = Complex<T>;
   constexpr int kMostSteps = 14;
   constexpr double kWidestTurn = 0.6;
   constexpr double kArrived = 1e-8;  // the relative gain of a last step, which leaves about its square
   const int n = W.rows();
   const Matrix<T, N> middle = chain.near + chain.far, even = doubled(chain.link), odd = chain.link - transposed(chain.link);
-  Flags<T> arrived = Flags<T>::all(false);
-  T shift = floor, expected = 0.0, before = kInfinity, radius = kWidestTurn;
+  T found = kInfinity, shift = floor, expected = 0.0, before = kInfinity, radius = kWidestTurn;
   for (int k = 0; k < kMostSteps && any(active); ++k) {
     const T c = wave.cosine, s = wave.sine;
     Matrix<Z, N> pencil(n, n);
@@ -91,23 +100,35 @@ SAFEGAP_OUTLINE Flags<T> descend(const Chain<T, N>& chain, const Matrix<T, N>& W
 
     const T doubt = abs(value - expected) + gain;
     const Flags<T> last = active & below & (curvature > 0.0) & (doubt <= kArrived * value);
-    arrived |= last, active &= !last;
     expected = value - 0.5 * gain;
+    found = select(last, expected, found), active &= !last;
     shift = select(below, max(floor, expected - fma(kArrived, value, min(doubt, 0.02 * value) + gain)), floor);
   }
-  return arrived;
+  return found;
+}
+
+// Whether no other point of the circle comes as low as the wave's, after a solve at `offset` below it.
+// Each such point would give the last pivot a direction in which it is at most 3√offset of the first.
+template <class T, int N>
+SAFEGAP_OUTLINE Flags<T> alone(const Chain<T, N>& chain, const Chain<T, N>& reduced, const Wave<T, N>& wave, double offset) {
+  const Matrix<T, N> middle = chain.near + chain.far;
+  const Vector<Complex<T>, N> held = applied(middle, wave.v);
+  Matrix<T, N> rest = plus(reduced.near + reduced.far, -6 * __builtin_sqrt(offset), middle);
+  const T weight = 1.0 / overlap(wave.v, held);
+  for (int i = 0; i < rest.rows(); ++i)
+    for (int j = i; j < rest.rows(); ++j) rest(i, j) = fma(weight, fma(held[i].re, held[j].re, held[i].im * held[j].im), rest(i, j));
+  return eliminate(rest);
 }
 
 // The level g = 1/μ that a wave proves, and its error. This sums squares where the chain has
 // differences, and counts the rounding of the game's own matrices.
 template <class T, int N, int M, int P>
-SAFEGAP_OUTLINE void weigh(const Game<T, N, M, P>& game, const LDL<T, N>& cost, const Wave<T, N>& wave, T& level, T& error) {
+SAFEGAP_OUTLINE Witness<T> wave_witness(const Game<T, N, M, P>& game, const Wave<T, N>& wave) {
   using Z = Complex<T>;
   const Vector<Z, N>& v = wave.v;
   const Vector<Z, N> ahead = Z(wave.cosine, wave.sine) * v;
   const Vector<Z, N> jump = (v - ahead) - applied(transposed(game.lqr.E), ahead);
-  const Matrix<T, N> factors = cost.factors;
-  const Vector<Z, N> state = substitute<kBothWays>(as<Z>(factors), jump);
+  const Vector<Z, N> state = substitute<kBothWays>(as<Z>(LDL<T, N>(game.lqr.H).factors), jump);
   const Vector<Z, P> worst = applied(transposed(game.D), v);
   const T spent = overlap(jump, state) + overlap(v, applied(game.lqr.G, v)), energy = overlap(worst, worst);
 
@@ -115,8 +136,8 @@ SAFEGAP_OUTLINE void weigh(const Game<T, N, M, P>& game, const LDL<T, N>& cost, 
   const T costly = summed(x.rows(), [&](int i) { return x[i] * sqrt(game.lqr.H(i, i)); });
   const T terms = fma(costly, costly, inner(costate, spread(game.G_terms, costate))) +
                   2.0 * inner(x, plus(spread_back(game.E_terms, reach), 2.0, costate));
-  level = energy / spent;
-  error = level * (terms / spent + 2.0 * inner(magnitude(worst), spread_back(game.D, costate)) / energy) * (2 * rounding<T>(x.rows()));
+  const T share = terms / spent + 2.0 * inner(magnitude(worst), spread_back(game.D, costate)) / energy, level = energy / spent;
+  return {level, level * share * (2 * rounding<T>(x.rows())), 0.0};
 }
 
 }  // namespace safegap::SAFEGAP_ISA

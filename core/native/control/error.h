@@ -52,6 +52,9 @@ template <class T, int N> class Doubt {
     const Column sum = plus(spread_back(residual, t), rounding<T>(t.rows()), rounded_);
     return entrywise(t, [&](int i) { return sum[i] * exact_inverse(t[i]); });
   }
+  Column rounding_alone() const {
+    return entrywise(t, [&](int i) { return rounded_[i] * rounding<T>(t.rows()) * exact_inverse(t[i]); });
+  }
 
  private:
   Column rounded_;

@@ -102,20 +102,26 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
 
   Flags<T> simple = (s.squarings <= kIsolated) & (s.peak.value < b.feasible * (1 - 100 * limits.offset));
   if (const Flags<T> circle = open & answer.on_circle; any(circle)) {
-    const Matrix<T, P, N> worst = t_times(game.D, edge.costate);
-    const Matrix<T, N> reachable = gramian(discrete, edge.Phi, -limit * edge.G, circle, 1e-2).X;
-    const Matrix<T, N> energy = stein(discrete, edge.Phi, sym_t_times(worst, worst), circle, 1e-2).X;
-    const Matrix<T, N> further = T(1 + 100 * limits.offset) * s.X;
-    const Flags<T> alone = s.peak.alone(narrow(inner(reachable, energy)), b.feasible / s.peak.value - 1.0);
-    simple = select(circle, alone & game.within_margin(limit, s.bounded(), further), simple);
+    Flags<T> alone = s.alone;
+    if (const Flags<T> unknown = circle & !alone; any(unknown)) {
+      const Matrix<T, P, N> worst = t_times(game.D, edge.costate);
+      const Matrix<T, N> reachable = gramian(discrete, edge.Phi, -limit * edge.G, unknown, 1e-2).X;
+      const Matrix<T, N> energy = stein(discrete, edge.Phi, sym_t_times(worst, worst), unknown, 1e-2).X;
+      alone |= s.peak.alone(narrow(inner(reachable, energy)), b.feasible / s.peak.value - 1.0);
+#ifdef TRACE
+      __builtin_printf("UNKNOWN %d\n", alone[0]);
+#endif
+    }
+    simple = select(circle, alone & game.within_margin(limit, s.bounded(), T(1 + 100 * limits.offset) * s.X), simple);
   }
 
-  // A simple limit has shown that X is at the offset that the search believes.
+  // Either shows that X is at the offset that the search believes.
+  const Flags<T> trusted = simple | (b.feasible <= b.proven * (1 + 1.1 * limits.offset));
   const Flags<T> none = Flags<T>::all(false), bounded = open & !unbounded;
   Matrix<T, N> X = discrete ? s.X : symmetric(solve(shifted(-T(s.sigma) * s.X, 1.0), s.X));
   Flags<T> ok = none;
-  if (discrete) ok = deliver(game, limit, X, edge, bounded, simple, limits, answer);
-  else if (any(bounded)) ok = deliver(game, limit, X, {game, limit, nullptr, X, true}, bounded, simple, limits, answer);
+  if (discrete) ok = deliver(game, limit, X, edge, bounded, trusted, limits, answer);
+  else if (any(bounded)) ok = deliver(game, limit, X, {game, limit, nullptr, X, true}, bounded, trusted, limits, answer);
 
   const Flags<T> eased = open & Flags<T>::all(least) & (answer.gamma > answer.least);
   Flags<T> achievable = ok;

@@ -95,6 +95,9 @@ SAFEGAP_OUTLINE Flags<T> certified(const Problem<T, N, M>& p, const Units<T, N>&
   if (!any(active & !ok)) return ok;
   const Matrix<T, N> G = at.G(p);
   const auto [Y, holds] = error_bound(p.discrete, at.Phi, &G, at.Delta, active & !ok);
+#ifdef TRACE
+  __builtin_printf("BOUND holds=%d acc=%d rel=%.2g X=%.2g res=%.2g Delta=%.2g Phi=%.2g\n", holds[0], accurate(p, units, X, at, Y, limits)[0], narrow(trace(Y)/trace(X))[0], size(X)[0], size(at.residual)[0], size(at.Delta)[0], size(at.Phi)[0]);
+#endif
   return ok | (holds & accurate(p, units, X, at, Y, limits));
 }
 

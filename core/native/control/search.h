@@ -19,14 +19,15 @@ template <class T, int N, int M, int P> struct Search {
   V request;            // the user's slack or γ
   V goal = kInfinity;   // proving a level above this is enough
   V sigma = 0.0;
-  Matrix<T, N> X_lqr{};
-  Matrix<T, N> X{};     // at the bracket's feasible level. It is Y in continuous time
+  Matrix<T, N> X_lqr;
+  Matrix<T, N> X;       // at the bracket's feasible level. It is Y in continuous time
   Bracket<V> bracket;
   Peak<V> peak;
   V margin = 0.0, squarings = 0.0;  // of the witness at the feasible level
   V last_step = 0.0;                // Newton's, relative
   V polished = 0.0;                 // trials so far that missed the offset by little
   Flags<T> active{}, wants_peak{}, new_loop{};
+  Flags<T> alone{};  // the peak is already known to be the only one at the limit
 
   const V* bounded() const { return game.discrete() ? nullptr : &sigma; }
   Matrix<T, N> lqr_bounded() const {
@@ -124,7 +125,7 @@ template <class T, int N, int M, int P> struct Search {
     game.each(visit, o.game), bracket.each(visit, o.bracket), peak.each(visit, o.peak);
     visit(request, o.request), visit(goal, o.goal), visit(sigma, o.sigma), visit(X_lqr, o.X_lqr), visit(X, o.X);
     visit(margin, o.margin), visit(squarings, o.squarings), visit(polished, o.polished), visit(last_step, o.last_step);
-    visit(active, o.active), visit(wants_peak, o.wants_peak), visit(new_loop, o.new_loop);
+    visit(active, o.active), visit(wants_peak, o.wants_peak), visit(new_loop, o.new_loop), visit(alone, o.alone);
   }
 };
 

@@ -8,26 +8,29 @@
 namespace safegap::SAFEGAP_ISA {
 
 void careful_riccati(const Job& job, long long task) {
-  const Lanes<1> lane{{task}, {true}};
+  const Lanes<1> lane{{task}, 1};
+#ifdef TRACE
+  __builtin_printf("CAREFUL\n");
+#endif
   WideProblem problem = load_riccati<Wide, kAny, kAny>(job, lane);
   check_inputs(problem, limits_of(job), Flags<Wide>::all(true));
   store_riccati(job, lane, careful_riccati(problem, limits_of(job)));
 }
 
 void careful_lyapunov(const Job& job, long long task) {
-  const Lanes<1> lane{{task}, {true}};
+  const Lanes<1> lane{{task}, 1};
   const auto F = load<Wide, kAny, kAny>(job, 0, lane), C = load<Wide, kAny, kAny>(job, 1, lane);
   store_lyapunov(job, lane, bartels_stewart(job.discrete, F, C, limits_of(job)));
 }
 
 void careful_game(const Job& job, long long task) {
-  const Lanes<1> lane{{task}, {true}};
+  const Lanes<1> lane{{task}, 1};
   store_game(job, lane, careful_hinf(load_plant<Wide, kAny, kAny>(job, lane), load<Wide, kAny, kAny>(job, 2, lane),
                                      job.full, job.least, load<Real, 1, 1>(job, 5, lane)[0], limits_of(job)));
 }
 
 void careful_norm(const Job& job, long long task) {
-  const Lanes<1> lane{{task}, {true}};
+  const Lanes<1> lane{{task}, 1};
   NormSearch<Wide, kAny, kAny> search = load_norm<Wide, kAny, kAny>(job, lane);
   while (any(search.active)) search.step(limits_of(job));
   rule(search.status, Flags<Wide>::all(true), kInaccurate);

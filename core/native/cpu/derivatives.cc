@@ -38,9 +38,10 @@ void run_pull_back(const Job& job, Supply& supply) {
     constexpr int N = size.value;
     const auto operand = [&](int index) { return load<T, N, N>(job, index, lanes); };
     const auto wanted = [&](int index) { return job.out[index].rows > 0; };
-    Flags<T> live = Flags<T>::all(false);
+    unsigned bits = 0;
     for (int lane = 0; lane < T::kLanes; ++lane)
-      live.set(lane, static_cast<const bool*>(job.in[5].data)[lanes.task[lane] * job.in[5].stride]);
+      bits |= static_cast<const bool*>(job.in[5].data)[lanes.task[lane] * job.in[5].stride] << lane;
+    const Flags<T> live = Flags<T>::of_bits(bits);
     const auto give = [&](int index, const Matrix<T, N>& a) { store(job, index, lanes, a, live, 0.0); };
 
     const Matrix<T, N> X = operand(2), K = operand(3), Phi = operand(4), F = shifted(Phi, 1.0);

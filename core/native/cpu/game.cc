@@ -16,10 +16,54 @@ template <class T, int N> Search<T, N, N, N> load_search(const Job& job, const L
   return {Game<T, N, N, N>(plant, load<T, N, N>(job, 2, lanes), job.full, level, limits_of(job)), level};
 }
 
-template <class T, int N> void conclude_lanes(const Job& job, const Lanes<T::kLanes>& lanes, const Search<T, N, N, N>& s) {
+// Store the results, and return the statuses.
+template <class T, int N> T conclude_lanes(const Job& job, const Lanes<T::kLanes>& lanes, const Search<T, N, N, N>& s) {
   const auto answer = conclude(s, job.least, limits_of(job));
   store_game(job, lanes, answer);
-  for_open(lanes, answer.status, [&](long long task) { SAFEGAP_CAREFUL::careful_game(job, task); });
+  return answer.status;
+}
+
+// The first tier. A search's state is small, so the last station sets up the game again.
+template <int N, class Next> void run_definite(const Job& job, Supply& supply, Next& next) {
+  using V = Full<double>;
+  const Limits& limits = limits_of(job);
+  const auto close = [&](const auto& lanes, const auto& arrival) {
+    auto s = load_search<decltype(arrival.mu), N>(job, lanes);
+    prove(arrival, s, limits);
+    for_open(lanes, conclude_lanes(job, lanes, s), [&](long long task) { next.push(task); });
+  };
+  const auto pass_on = [&](const auto& lanes) { for_open(lanes, V(kOpen), [&](long long task) { next.push(task); }); };
+
+  auto closing = station<Arrival<V, N>, V>([&](auto& here) {
+    here.state.arrived = here.busy();
+    close(padded(here.leave(here.busy())), here.state);
+  });
+  const auto advance = [&](auto& here) {
+    here.state.active &= here.busy();
+    here.state.step(limits);
+    closing.admit(here.state.at, here.leave(here.state.at.arrived));
+    pass_on(here.leave(!here.state.active));
+  };
+  auto edging = station<DefiniteSearch<V, N, N>, V>(advance);
+  auto trying = station<DefiniteSearch<V, N, N>, V>([&](auto& here) {
+    advance(here);
+    edging.admit(here.state, here.leave(here.state.at.on_circle(limits)));
+  });
+
+  tier<double, N>(job, [&](auto type, const auto& lanes) {
+    using T = decltype(type);
+    DefiniteSearch<T, N, N> s(load_search<T, N>(job, lanes).game, limits);
+    if constexpr (T::kLanes == 1) {
+      while (any(s.active)) s.step(limits);
+      any(s.at.arrived) ? close(lanes, s.at) : pass_on(lanes);
+    } else {
+      if (any(s.active)) s.step(limits);
+      const Flags<T> edge = s.at.on_circle(limits);
+      pass_on(only(lanes, !s.active));
+      trying.admit(s, only(lanes, s.active & !edge)), edging.admit(s, only(lanes, s.active & edge));
+    }
+  }).drain(supply);
+  trying.finish(), edging.finish(), closing.finish();
 }
 
 template <int N> void run_game_at(const Job& job, Supply& supply) {
@@ -27,9 +71,12 @@ template <int N> void run_game_at(const Job& job, Supply& supply) {
   using State = Search<V, N, N, N>;
   const Limits& limits = limits_of(job);
 
+  const auto close = [&](const auto& lanes, const auto& s) {
+    for_open(lanes, conclude_lanes(job, lanes, s), [&](long long task) { SAFEGAP_CAREFUL::careful_game(job, task); });
+  };
   auto closing = station<State, V>([&](auto& here) {
     here.state.game.status = select(here.busy(), here.state.game.status, V(kInaccurate));
-    conclude_lanes(job, here.leave(here.busy()), here.state);
+    close(here.leave(here.busy()), here.state);
   });
   auto climbing = station<State, V>([&](auto& here) {
     here.state.active &= here.busy(), here.state.wants_peak &= here.busy();
@@ -49,20 +96,14 @@ template <int N> void run_game_at(const Job& job, Supply& supply) {
     begin(s, job.least, Flags<T>::all(true));
     if constexpr (T::kLanes == 1) {
       while (any(s.active)) s.step(limits);
-      conclude_lanes(job, lanes, s);
+      close(lanes, s);
     } else {
       closing.admit(s, only(lanes, !s.active));
       trying.admit(s, only(lanes, s.active));
     }
   });
   if (job.least && job.discrete) {
-    tier<double, N>(job, [&](auto type, const auto& lanes) {
-      auto s = load_search<decltype(type), N>(job, lanes);
-      search_definite(s, limits);
-      const auto answer = conclude(s, true, limits);
-      store_game(job, lanes, answer);
-      for_open(lanes, answer.status, [&](long long task) { searches.push(task); });
-    }).drain(supply);
+    run_definite<N>(job, supply, searches);
     searches.flush();
   } else if (job.least) {
     searches.drain(supply);

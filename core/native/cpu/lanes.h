@@ -10,8 +10,19 @@ namespace safegap::SAFEGAP_ISA {
 // The task in each lane. Idle lanes repeat a busy one, so that they take no branch of their own.
 template <int W> struct Lanes {
   long long task[W];
-  bool busy[W];
+  unsigned busy;  // a bit for each lane
 };
+
+// Call `use` with the number of each bit that is set.
+template <class F> SAFEGAP_INLINE void for_bits(unsigned bits, F use) {
+  for (; bits; bits &= bits - 1) use(__builtin_ctz(bits));
+}
+
+// With a task in every lane, as loading needs. The first lane must be busy.
+template <int W> Lanes<W> padded(Lanes<W> lanes) {
+  for_bits(~lanes.busy & ((1U << W) - 1), [&](int lane) { lanes.task[lane] = lanes.task[0]; });
+  return lanes;
+}
 
 inline const Limits& limits_of(const Job& job) { return job.single ? kSingle : kDouble; }
 
@@ -100,13 +111,13 @@ SAFEGAP_INLINE void scatter(const Stack& stack, const Lanes<T::kLanes>& lanes, c
         SAFEGAP_UNROLL for (int i = 0; i < W; ++i) square[i] = select(kept, a[k + i], T(otherwise)).raw;
         exchange_axes<T>(square);
         SAFEGAP_UNROLL for (int lane = 0; lane < W; ++lane)
-          if (lanes.busy[lane])
+          if (lanes.busy >> lane & 1)
             __builtin_memcpy(static_cast<S*>(stack.data) + lanes.task[lane] * stack.stride + k, &square[lane], sizeof square[lane]);
       }
       return;
     }
   for (int lane = 0; lane < T::kLanes; ++lane) {
-    if (!lanes.busy[lane]) continue;
+    if (!(lanes.busy >> lane & 1)) continue;
     S* __restrict to = static_cast<S*>(stack.data) + lanes.task[lane] * stack.stride;
     if (!kept[lane]) {
       for (int k = 0; k < rows * cols; ++k) to[k] = otherwise;
@@ -130,7 +141,7 @@ SAFEGAP_OUTLINE void store(const Job& job, int index, const Lanes<T::kLanes>& la
 template <class S, int W, class V> void store_as(const Job& job, int index, const Lanes<W>& lanes, V value) {
   if (job.out[index].rows == 0) return;
   for (int lane = 0; lane < W; ++lane)
-    if (lanes.busy[lane]) static_cast<S*>(job.out[index].data)[lanes.task[lane]] = static_cast<S>(value[lane]);
+    if (lanes.busy >> lane & 1) static_cast<S*>(job.out[index].data)[lanes.task[lane]] = static_cast<S>(value[lane]);
 }
 
 template <class V> SAFEGAP_OUTLINE void store_number(const Job& job, int index, const Lanes<V::kLanes>& lanes, V value) {

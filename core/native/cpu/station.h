@@ -13,7 +13,7 @@ template <class V> struct Merge {
   typename Flags<V>::Raw picks;
 
   Merge() {
-    for (int lane = 0; lane < V::kLanes; ++lane) picks[lane] = lane;
+    SAFEGAP_UNROLL for (int lane = 0; lane < V::kLanes; ++lane) picks[lane] = lane;
   }
   void operator()(V& a, const V& b) const { a.raw = shuffled(a.raw, b.raw, picks); }
   void operator()(Flags<V>& a, const Flags<V>& b) const { a.raw = shuffled(a.raw, b.raw, picks); }
@@ -33,31 +33,25 @@ template <class State, class V, class Work> class Station {
   explicit Station(Work work) : work_(work) {}
 
   SAFEGAP_OUTLINE void admit(const State& from, const Lanes<kWidth>& tasks) {
-    for (int source = 0; source < kWidth;) {
+    for (unsigned waiting = tasks.busy; waiting;) {
       Merge<V> merge;
-      bool moves = false;
-      for (int lane = 0; lane < kWidth; ++lane) {
-        while (source < kWidth && !tasks.busy[source]) ++source;
-        if (lanes.busy[lane] || source == kWidth) continue;
-        lanes.task[lane] = tasks.task[source], lanes.busy[lane] = moves = true;
-        merge.picks[lane] = kWidth + source++;
+      const typename Flags<V>::Raw numbers = merge.picks;
+      for (; waiting && lanes.busy != kFull; waiting &= waiting - 1) {
+        const int source = __builtin_ctz(waiting), lane = __builtin_ctz(~lanes.busy);
+        lanes.task[lane] = tasks.task[source], lanes.busy |= 1U << lane;
+        merge.picks = numbers == lane ? kWidth + source : merge.picks;
       }
-      if (!moves) return;
       if (!used_) state = from, used_ = true;  // which gives every matrix its shape
       state.each(merge, from);
-      while (count() == kWidth) work_(*this);
+      while (lanes.busy == kFull) work_(*this);
     }
   }
 
   void finish() {
-    while (count() > 0) work_(*this);
+    while (lanes.busy) work_(*this);
   }
 
-  Flags<V> busy() const {
-    Flags<V> flags = Flags<V>::all(false);
-    for (int lane = 0; lane < kWidth; ++lane) flags.set(lane, lanes.busy[lane]);
-    return flags;
-  }
+  Flags<V> busy() const { return Flags<V>::of_bits(lanes.busy); }
 
   // Free the busy lanes among `which`, and return them.
   Lanes<kWidth> leave(Flags<V> which) {
@@ -67,18 +61,13 @@ template <class State, class V, class Work> class Station {
   }
 
  private:
-  int count() const {
-    int found = 0;
-    for (bool busy : lanes.busy) found += busy;
-    return found;
-  }
-
+  static constexpr unsigned kFull = (1U << kWidth) - 1;
   Work work_;
   bool used_ = false;
 };
 
 template <class S, int W> Lanes<W> only(Lanes<W> lanes, Mask<S, W> which) {
-  for (int lane = 0; lane < W; ++lane) lanes.busy[lane] &= which[lane];
+  lanes.busy &= which.bits();
   return lanes;
 }
 

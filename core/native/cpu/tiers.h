@@ -41,14 +41,11 @@ template <class S, int N, class Solve> class Tier {
     if (count == 0) return;
     if constexpr (N == kAny)
       if (states_ > kLargestInLanes || (states_ >= kSmallestAlone && 4 * count <= kWidth + 2)) {
-        for (int i = 0; i < count; ++i) solve_(Pack<S, 1>(), Lanes<1>{{lanes_.task[i]}, {true}});
+        for (int i = 0; i < count; ++i) solve_(Pack<S, 1>(), Lanes<1>{{lanes_.task[i]}, 1});
         return;
       }
-    for (int lane = 0; lane < kWidth; ++lane) {
-      lanes_.busy[lane] = lane < count;
-      if (lane >= count) lanes_.task[lane] = lanes_.task[0];
-    }
-    solve_(Full<S>(), lanes_);
+    lanes_.busy = (1U << count) - 1;
+    solve_(Full<S>(), padded(lanes_));
   }
 
   void drain(Supply& supply) {
@@ -67,8 +64,7 @@ template <class S, int N, class Solve> class Tier {
 template <class S, int N, class Solve> Tier<S, N, Solve> tier(const Job& job, Solve solve) { return {job, solve}; }
 
 template <int W, class V, class F> void for_open(const Lanes<W>& lanes, V status, F next) {
-  for (int lane = 0; lane < W; ++lane)
-    if (lanes.busy[lane] && status[lane] == kOpen) next(lanes.task[lane]);
+  for_bits(lanes.busy & (status == V(kOpen)).bits(), [&](int lane) { next(lanes.task[lane]); });
 }
 
 // Take every task through the tiers. `solve(T(), lanes)` stores results and returns the statuses.

@@ -92,7 +92,7 @@ SAFEGAP_INLINE auto entrywise(const Matrix<T, R, C>& like, F entry) {
   Matrix<U, R, C> made(like.rows(), like.cols());
   U* __restrict out = made.data;
   if constexpr (R * C != 0) {
-    for (int k = 0; k < R * C; ++k) out[k] = entry(k);
+    _Pragma("GCC unroll 4") for (int k = 0; k < R * C; ++k) out[k] = entry(k);
   } else {
     SAFEGAP_APART for (int k = 0, count = like.count(); k < count; ++k) out[k] = entry(k);
   }
@@ -232,15 +232,23 @@ SAFEGAP_MATRIX Flags<T> finite(const Matrix<T, R, C>& a) {
 // |a| v and |a|ᵀ v. Bounds on rounding are chains of these, so they cost no matrix product.
 SAFEGAP_MATRIX Vector<Narrow<T>, R> spread(const Matrix<T, R, C>& a, const Vector<Narrow<T>, C>& v) {
   Vector<Narrow<T>, R> made(a.rows(), 1);
-  for (int i = 0; i < a.rows(); ++i) {
+  over<R>(0, a.rows(), SAFEGAP_BODY(i) {
     Narrow<T> sum = 0.0;
-    for (int j = 0; j < a.cols(); ++j) sum = fma(magnitude(a(i, j)), v[j], sum);
+    over<C>(0, a.cols(), SAFEGAP_BODY(j) { sum = fma(magnitude(a(i, j)), v[j], sum); });
     made[i] = sum;
-  }
+  });
   return made;
 }
 SAFEGAP_MATRIX Vector<Narrow<T>, C> spread_back(const Matrix<T, R, C>& a, const Vector<Narrow<T>, R>& v) {
   Vector<Narrow<T>, C> made(a.cols(), 1);
+  if constexpr (Narrow<T>::kLanes > 1) {
+    over<C>(0, a.cols(), SAFEGAP_BODY(j) {
+      Narrow<T> sum = magnitude(a(0, j)) * v[0];
+      over<R>(1, a.rows(), SAFEGAP_BODY(i) { sum = fma(magnitude(a(i, j)), v[i], sum); });
+      made[j] = sum;
+    });
+    return made;
+  }
   for (int j = 0; j < a.cols(); ++j) made[j] = magnitude(a(0, j)) * v[0];
   for (int i = 1; i < a.rows(); ++i)
     SAFEGAP_APART for (int j = 0, cols = a.cols(); j < cols; ++j)

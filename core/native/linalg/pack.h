@@ -65,9 +65,27 @@ template <class S, int W> struct Mask {
     if constexpr (W == 1) return raw;
     else return raw[lane];
   }
-  SAFEGAP_INLINE void set(int lane, bool value) {
-    if constexpr (W == 1) raw = value;
-    else raw[lane] = -static_cast<int>(value);
+  // To and from a bit for each lane.
+  static SAFEGAP_INLINE Mask of_bits(unsigned bits) {
+    if constexpr (W == 1) return {bits != 0};
+    else {
+      Raw places;
+      SAFEGAP_UNROLL for (int lane = 0; lane < W; ++lane) places[lane] = 1 << lane;
+      return {(places & static_cast<int>(bits)) != 0};
+    }
+  }
+  SAFEGAP_INLINE unsigned bits() const {
+#if defined(__AVX512F__)
+    if constexpr (sizeof(Raw) == 64 && W == 8) return _mm512_movepi64_mask(__m512i(raw));
+    if constexpr (sizeof(Raw) == 64 && W == 16) return _mm512_movepi32_mask(__m512i(raw));
+#endif
+#if defined(__AVX2__)
+    if constexpr (sizeof(Raw) == 32 && W == 4) return _mm256_movemask_pd(__m256d(raw));
+    if constexpr (sizeof(Raw) == 32 && W == 8) return _mm256_movemask_ps(__m256(raw));
+#endif
+    unsigned found = 0;
+    for (int lane = 0; lane < W; ++lane) found |= unsigned((*this)[lane]) << lane;
+    return found;
   }
   friend SAFEGAP_INLINE Mask operator&(Mask a, Mask b) { return {Raw(a.raw & b.raw)}; }
   friend SAFEGAP_INLINE Mask operator|(Mask a, Mask b) { return {Raw(a.raw | b.raw)}; }
@@ -78,17 +96,7 @@ template <class S, int W> struct Mask {
   SAFEGAP_INLINE void operator&=(Mask other) { *this = *this & other; }
   SAFEGAP_INLINE void operator|=(Mask other) { *this = *this | other; }
   friend SAFEGAP_INLINE Mask select(Mask m, Mask a, Mask b) { return (m & a) | (b & !m); }
-  friend SAFEGAP_INLINE bool any(Mask a) {
-#if defined(__AVX512F__)
-    if constexpr (sizeof(Raw) == 64) return _mm512_test_epi32_mask(__m512i(a.raw), __m512i(a.raw));
-#endif
-#if defined(__AVX2__)
-    if constexpr (sizeof(Raw) == 32) return !_mm256_testz_si256(__m256i(a.raw), __m256i(a.raw));
-#endif
-    bool found = false;
-    for (int lane = 0; lane < W; ++lane) found |= a[lane];
-    return found;
-  }
+  friend SAFEGAP_INLINE bool any(Mask a) { return a.bits() != 0; }
 };
 
 template <class S, int W> struct Pack {
