@@ -15,6 +15,7 @@ from safegap._linalg import Layout
 _APART = 2  # the margin's bound over the circle's grows only like the inverse root of the offset
 _ROUGH = 2.0**-5  # an error of the limit's loop or margin that only acts like another offset
 _MAGNIFIED = 64  # as measured: the two terms of K's derivative with slack can nearly cancel
+_ROUNDINGS = 16  # of X, as measured on plants that are sampled fast
 _SETTLED = 0.1  # of the promise's root: the error of K's derivative is the square of its distance
 
 
@@ -23,15 +24,15 @@ def resolved(la: Layout, discrete: bool, limit: Solution, at_limit: Array) -> Ar
 
     There K's derivative is the difference of two terms that grow as the offset shrinks.
     """
-    limits, (T, X, *_) = precision(limit.Phi), limit.point
+    limits, X = precision(limit.Phi), limit.point.X
     size = la.diagonal(X if discrete else la.mm(X, limit.margin))
     rise = la.total(la.diagonal(limit.energy) / (size + limits.tiny)) * limits.offset * limit.level
-    distance = jnp.where(limit.on_circle, rise / 2, limit.clearance if discrete else 0)
+    nearest = jnp.maximum(limit.clearance, limit.to_margin / limit.to_circle) if discrete else 0
+    distance = jnp.where(limit.on_circle, rise / 2, nearest)
     settled = distance < _SETTLED * limits.derivative**0.5
     # The rule starts from X as rounded on x, and at a fold it cannot restore the small part of X.
     # That turns γ's gradient by about the loss times the offset's root.
-    spread = la.inner(la.diagonal(basis.restored(la, limit.point)[0]), la.column_sums(la.t(T) ** 2))
-    lost = limits.eps * spread * _growth(la, limit) * max(1, limits.offset**0.5 / limits.derivative)
+    lost = _lost(la, limit) * max(1, limits.offset**0.5 / limits.derivative)
     near = jnp.where(limit.on_circle, lost, limit.clearance) < _ROUGH
     return near & (limit.sensitivity < limits.derivative) & (settled | ~at_limit)
 
@@ -45,6 +46,21 @@ def follows(la: Layout, limit: Solution, design: Solution, inverts_margin: bool)
     growth = growth / design.clearance if inverts_margin else growth
     error = _MAGNIFIED * (limits.offset + limits.offset**0.5 * limit.sensitivity)
     return error * growth < limits.derivative
+
+
+def survives_rounding(la: Layout, design: Solution) -> Array:
+    """Whether X, as rounded on x, gives the rule a loop near enough to the true one."""
+    limits = precision(design.Phi)
+    return design.sensitivity + _ROUNDINGS * _lost(la, design) < limits.derivative
+
+
+def _lost(la: Layout, solution: Solution) -> Array:
+    """The rounding of X on x, relative to X's smallest part, times the growth that it feeds."""
+    limits, (T, X, *_) = precision(solution.Phi), solution.point
+    # Only float64 can tell a direction with no cost, which does no harm, from one with little.
+    weights = la.mm(X, la.t(T)) if X.dtype == jnp.float64 else la.t(T)
+    sizes = la.diagonal(basis.restored(la, solution.point)[0])
+    return limits.eps * la.inner(sizes, la.column_sums(weights**2)) * _growth(la, solution)
 
 
 def _growth(la: Layout, solution: Solution) -> Array:

@@ -79,7 +79,7 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
 
     ok = status == Status.OK
     solved = ok | (status == Status.NEEDS_SLACK)
-    smooth = solved & lqr.conditioned & (at_limit | (design.sensitivity < limits.derivative))
+    smooth = solved & lqr.conditioned & (at_limit | cause.survives_rounding(la, design))
     if least:
         smooth &= ~harmless & cause.single(la, discrete, limit)
         smooth &= cause.resolved(la, discrete, limit, at_limit & ~unbounded)

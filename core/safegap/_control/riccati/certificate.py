@@ -15,7 +15,7 @@ from safegap._linalg.precise import Pair
 # is 1/2 when Δ is the distance to a root with poles on the boundary; a tenth of it is safe.
 _FIRM = 0.05
 _COST_NOISE = 2.0**-52  # what the costs may owe to the arithmetic that made them
-_DERIVATIVE_ROUNDINGS = 16  # in the loop, in its Stein equation and in forming K's derivative
+_DERIVATIVE_ROUNDINGS = 32  # in the loop, in its Stein equation and in forming K's derivative
 _OVERFLOW = 2.0**7  # a diverging power takes about so much longer to overflow than others to decay
 
 
