@@ -45,10 +45,12 @@ SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> definite_riccati(Problem<T, N, M>& p, con
   auto [X, solved] = by_reduction(p.discrete, eq, cost, active);
   Expansion<T, N, M> at(p, X);
   const Units<T, N> same{ones<T, N>(X.rows()), ones<T, N>(X.rows())};
-  rule(answer.status, solved & certified_by_cost(p, same, X, at, limits) & keeps_loop(p, at, limits), kOk);
-#ifdef TRACE
-  __builtin_printf("FIRST ok=%d X=%.2g res=%.2g Delta=%.2g\n", answer.status[0]==0, size(X)[0], size(at.residual)[0], size(at.Delta)[0]);
-#endif
+  // A small task that fails waits for others like it, and starts again. A large one has too much to lose.
+  constexpr int kLargestRepeated = 16;
+  Flags<T> ok = solved & certified_by_cost(p, same, X, at, limits);
+  if constexpr (N == kAny)
+    if (X.rows() > kLargestRepeated && any(solved & !ok)) ok |= certified_by_bound(p, same, X, at, solved & !ok, limits).ok;
+  rule(answer.status, ok & keeps_loop(p, at, limits), kOk);
   answer.residual = relative_residual(p, X, at);
   answer.X = moved(X), answer.Phi = moved(at.Phi), answer.K = moved(at.K);
   return answer;

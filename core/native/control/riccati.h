@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/problem.h"
+#include "linalg/wide.h"
 
 namespace safegap::SAFEGAP_ISA {
 
@@ -39,13 +40,13 @@ SAFEGAP_OUTLINE Flags<T> accurate(const Problem<T, N, M>& p, const Units<T, N>& 
   // K moves by L Y F, whose entries are at most the roots of (L Y Lᵀ)ᵢᵢ (FᵀY F)ⱼⱼ, and FᵀY F ⪯ Y.
   const auto roots = entrywise(w, [&](int i) { return sqrt(magnitude(Y(i, i))); });
   const auto through = p.discrete ? spread_back(at.F, roots) : roots;
-  V columns = 0.0, rows = 0.0;
+  V columns = 0.0, rows = 0.0, row_squares = 0.0;
   for (int j = 0; j < n; ++j) columns = fma(min(roots[j], through[j]), w[j], columns);
   const Matrix<T, M, N> LY = at.L * Y;
   for (int i = 0; i < m; ++i) {
     T square = 0.0;
     for (int j = 0; j < n; ++j) square = fma(LY(i, j), at.L(i, j), square);
-    rows = rows + sqrt(magnitude(square));
+    rows = rows + sqrt(magnitude(square)), row_squares = row_squares + magnitude(square);
   }
   const Vector<V, M> used = spread(at.K, w);
   const Vector<V, N> next = p.discrete ? spread(p.A, w) + spread(p.B, used) : w;
@@ -55,7 +56,12 @@ SAFEGAP_OUTLINE Flags<T> accurate(const Problem<T, N, M>& p, const Units<T, N>& 
   const V gain_error = fma(rounded, rounding<T>(n), rows * columns);
   // So is a K near zero, against the rounding of its factors.
   const V factors = fma(size(at.L) * size(diagonal_magnitude(X)), size(next), rounded);
-  return holds & (gain_error <= tolerance * fma(factors, V::kEps, size(used))) & finite(value);
+  Flags<T> gain_holds = gain_error <= tolerance * fma(factors, V::kEps, size(used));
+  if (any(holds & !gain_holds)) {  // sharper: in the Frobenius norm it moves by at most √(tr(L Y Lᵀ) ‖Y‖)
+    const V moved = sqrt(row_squares * sqrt(squares(units.dual(Y)))), gain = sqrt(squares(scaled_columns(at.K, w)));
+    gain_holds |= (fma(rounded, rounding<T>(n), moved) <= limits.solution * gain) & (moved > 0.0) & finite(gain);
+  }
+  return holds & gain_holds & finite(value);
 }
 
 template <class T, int N, int M>
@@ -77,9 +83,12 @@ SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati_answer(const Problem<T, N, M>& p,
 template <class T, int N, int M>
 SAFEGAP_OUTLINE Flags<T> certified_by_cost(const Problem<T, N, M>& p, const Units<T, N>& units, const Matrix<T, N>& X,
                                            const Expansion<T, N, M>& at, const Limits& limits) {
-  constexpr double kTheta = T::kEps > 1e-10 ? 1e-4 : 4e-10;
-  const Flags<T> ok = positive(shifted(at.cost, -2 / kTheta, at.Delta));
-  return any(ok) ? ok & accurate(p, units, X, at, kTheta * X, limits) : ok;
+  constexpr double kLeast = T::kEps > 1e-10 ? 1e-4 : 4e-10, kMost = T::kEps > 1e-10 ? 4e-4 : 4e-9;
+  T theta = kLeast;
+  for (int i = 0; i < X.rows(); ++i) theta = max(theta, 2.5 * at.Delta[i] / abs(p.Q(i, i)));
+  theta = select(theta <= kMost, theta, kLeast);
+  const Flags<T> ok = positive(shifted(at.cost, -2.0 / theta, at.Delta));
+  return any(ok) ? ok & accurate(p, units, X, at, theta * X, limits) : ok;
 }
 
 // Derivatives are proportional to F, which cancels when a pole is large.
@@ -88,17 +97,42 @@ Flags<T> keeps_loop(const Problem<T, N, M>& p, const Expansion<T, N, M>& at, con
   return p.discrete ? size(p.A) * T::kEps <= size(at.F) * (limits.derivative / 16) : Flags<T>::all(true);
 }
 
+template <class T> struct Verdict {
+  Flags<T> ok, bounded;  // the error has a bound, though perhaps not one that keeps the promise
+};
+
 template <class T, int N, int M>
-SAFEGAP_OUTLINE Flags<T> certified(const Problem<T, N, M>& p, const Units<T, N>& units, const Matrix<T, N>& X,
-                                   const Expansion<T, N, M>& at, Flags<T> active, const Limits& limits) {
+SAFEGAP_OUTLINE Verdict<T> certified_by_bound(const Problem<T, N, M>& p, const Units<T, N>& units, const Matrix<T, N>& X,
+                                              const Expansion<T, N, M>& at, Flags<T> active, const Limits& limits) {
+  using V = Narrow<T>;
+  const Matrix<V, N> G = as<V>(at.G(p));
+  const auto [Y, holds] = error_bound(p.discrete, as<V>(at.Phi), &G, at.Delta, active);
+  return {holds & accurate(p, units, X, at, as<T>(Y), limits), holds};
+}
+
+template <class T, int N, int M>
+SAFEGAP_OUTLINE Verdict<T> certified(const Problem<T, N, M>& p, const Units<T, N>& units, const Matrix<T, N>& X,
+                                     const Expansion<T, N, M>& at, Flags<T> active, const Limits& limits) {
   const Flags<T> ok = active & positive(X) & certified_by_cost(p, units, X, at, limits);
-  if (!any(active & !ok)) return ok;
-  const Matrix<T, N> G = at.G(p);
-  const auto [Y, holds] = error_bound(p.discrete, at.Phi, &G, at.Delta, active & !ok);
-#ifdef TRACE
-  __builtin_printf("BOUND holds=%d acc=%d rel=%.2g X=%.2g res=%.2g Delta=%.2g Phi=%.2g\n", holds[0], accurate(p, units, X, at, Y, limits)[0], narrow(trace(Y)/trace(X))[0], size(X)[0], size(at.residual)[0], size(at.Delta)[0], size(at.Phi)[0]);
-#endif
-  return ok | (holds & accurate(p, units, X, at, Y, limits));
+  if (!any(active & !ok)) return {ok, ok};
+  const Verdict<T> found = certified_by_bound(p, units, X, at, active & !ok, limits);
+  return {ok | found.ok, ok | found.bounded};
+}
+
+// One more step of Newton's method, where the rounding of the residual is all that stands in the
+// way. The residuals are in double-double, and the solves are not.
+template <class T, int N, int M>
+SAFEGAP_OUTLINE Flags<T> polish(const Problem<T, N, M>& p, const Units<T, N>& units, Matrix<T, N>& X, Expansion<T, N, M>& at,
+                                Flags<T> active, const Limits& limits) {
+  using W = Twice<T>;
+  const Problem<W, N, M> wide{p.discrete, p.cross, as<W>(p.A), as<W>(p.Q), as<W>(p.B), as<W>(p.cross ? p.S : p.B), as<W>(p.R)};
+  const Matrix<T, N> residual = as<T>(Expansion<W, N, M>(wide, as<W>(X)).residual);
+  const Matrix<W, N> exact = as<W>(X) + as<W>(stein(p.discrete, at.Phi, residual, active, kRough * kRough).X);
+  const Expansion<W, N, M> there(wide, exact);
+  const Flags<T> ok = certified_by_bound<W, N, M>(wide, {units.d, units.inverse}, exact, there, active, limits).ok;
+  X = select(ok, as<T>(exact), X), at.K = select(ok, as<T>(there.K), at.K), at.Phi = select(ok, as<T>(there.Phi), at.Phi);
+  at.residual = select(ok, as<T>(there.residual), at.residual);
+  return ok;
 }
 
 // Doubling, then one step of Newton's method where that is not enough: Kleinman, "On an iterative
@@ -112,20 +146,22 @@ SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati(Problem<T, N, M>& p, const Limits
   auto [X, solved] =
       doubling<T, N>(p.discrete, {units.dynamics(eq.E), units.dual(eq.G), units.cost(eq.H)}, status == T(kOpen));
   Expansion<T, N, M> at(p, X);
-  Flags<T> ok = certified(p, units, X, at, solved, limits);
-  if (const Flags<T> again = solved & !ok; T::kEps < 1e-10 && any(again)) {
-    X = select(again, X + stein(p.discrete, at.Phi, at.residual, again, kRough * kRough).X, X);
-    at = Expansion<T, N, M>(p, X);
-    ok |= certified(p, units, X, at, again, limits);
-  }
+  Flags<T> ok = certified(p, units, X, at, solved, limits).ok, delicate = Flags<T>::all(T::kEps < limits.eps);
+  if constexpr (T::kEps < 1e-10)
+    if (const Flags<T> again = solved & !ok; any(again)) {
+      X = select(again, X + stein(p.discrete, at.Phi, at.residual, again, kRough * kRough).X, X);
+      at = Expansion<T, N, M>(p, X);
+      const Verdict<T> second = certified(p, units, X, at, again, limits);
+      ok |= second.ok;
+      if (const Flags<T> rough = second.bounded & !ok; any(rough)) ok |= polish(p, units, X, at, rough, limits), delicate |= rough;
+    }
   ok &= keeps_loop(p, at, limits);
 
   RiccatiAnswer<T, N, M> answer = riccati_answer(p, units, X, at);
   // With K as it will be stored the loop must be stable, and its conditioning decides the derivative.
-  if (T::kEps < limits.eps) {
-    const T growth = amplification(p.discrete, p.E() - p.B * as_stored(at.K, limits), ok);
-    answer.differentiable = growth * limits.eps <= limits.derivative;
-    ok &= answer.differentiable;
+  if (any(ok & delicate)) {
+    const T growth = amplification(p.discrete, p.E() - p.B * as_stored(at.K, limits), ok & delicate);
+    ok &= (!delicate) | (growth * limits.eps <= limits.derivative);
   }
   rule(status, ok, kOk);
   answer.status = status;

@@ -9,9 +9,6 @@ namespace safegap::SAFEGAP_ISA {
 
 void careful_riccati(const Job& job, long long task) {
   const Lanes<1> lane{{task}, 1};
-#ifdef TRACE
-  __builtin_printf("CAREFUL\n");
-#endif
   WideProblem problem = load_riccati<Wide, kAny, kAny>(job, lane);
   check_inputs(problem, limits_of(job), Flags<Wide>::all(true));
   store_riccati(job, lane, careful_riccati(problem, limits_of(job)));
