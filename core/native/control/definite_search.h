@@ -102,9 +102,6 @@ template <class T, int N, int P> struct DefiniteSearch {
       dropped[k] = select(solved, kept[k], dropped[k]), kept[k] = select(solved, moved, kept[k]);
     }
     older = select(solved, newer, older), newer = select(solved, mu, newer);
-#ifdef TRACE
-    if (active[0]) __builtin_printf("mu=%.14g solved=%d definite=%d root=%.14g circle=%.14g step=%.2g close=%d\n", mu[0], solved[0], factors.definite[0], root[0], at.circle[0], step[0], close[0]);
-#endif
 
     const T between = fma(select(solved, kCaution, T(0.5)), failed - solved_at, solved_at);
     next = select(solved & (next < failed), next, between);
@@ -153,9 +150,6 @@ SAFEGAP_OUTLINE void prove(const Arrival<T, N>& at, Search<T, N, M, P>& s, const
     witness = {select(margin, other.level, witness.level), select(margin, other.error, witness.error), weakest.squarings};
   }
   const Flags<T> met = at.arrived & (abs(g / witness.level - (1 + limits.offset)) <= kWindow * limits.offset);
-#ifdef TRACE
-  if (!met[0]) __builtin_printf("MISS %.3g circle=%d\n", (g / witness.level - 1.0)[0], circle[0]);
-#endif
   s.bracket.feasible = select(met, g, T(kInfinity)), s.bracket.rounds = select(met, T(1.0), T(0.0));
   s.bracket.proven = select(met, witness.level - witness.error, T(0.0));
   s.margin = select(margin, witness.level, T(0.0)), s.squarings = witness.squarings;

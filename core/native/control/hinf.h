@@ -88,9 +88,6 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
   const double widest = kLastTier || s.X.rows() > 24 ? limits.level : 2 * limits.offset + kQuickGap;
   Flags<T> open = (answer.status == V(kOpen)) & (b.feasible <= b.proven * (1 + widest)) & (b.proven <= b.feasible);
   if (!least) open &= answer.gamma <= answer.least;
-#ifdef TRACE
-    for (int l = 0; l < T::kLanes; ++l) if (answer.status[l]==kOpen && !open[l]) __builtin_printf("FAIL gap %.2g rounds %g peak %.2g\n", b.feasible[l]/b.proven[l]-1, b.rounds[l], s.peak.error[l]/s.peak.value[l]);
-#endif
   if (!any(open)) return answer;
 
   const T limit = T(1.0) / T(b.feasible);
@@ -108,9 +105,6 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
       const Matrix<T, N> reachable = gramian(discrete, edge.Phi, -limit * edge.G, unknown, 1e-2).X;
       const Matrix<T, N> energy = stein(discrete, edge.Phi, sym_t_times(worst, worst), unknown, 1e-2).X;
       alone |= s.peak.alone(narrow(inner(reachable, energy)), b.feasible / s.peak.value - 1.0);
-#ifdef TRACE
-      __builtin_printf("UNKNOWN %d\n", alone[0]);
-#endif
     }
     simple = select(circle, alone & game.within_margin(limit, s.bounded(), T(1 + 100 * limits.offset) * s.X), simple);
   }
@@ -137,9 +131,6 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
     ok |= deliver(game, mu, X, at, found.converged, none, limits, answer);
     simple &= (!eased) | well_conditioned(discrete, at, eased, limits);
   }
-#ifdef TRACE
-  for (int l = 0; l < T::kLanes; ++l) if (open[l] && !ok[l] && !unbounded[l]) __builtin_printf("FAIL achievable=%d simple=%d circle=%d\n", achievable[l], simple[l], answer.on_circle[l]);
-#endif
   rule(answer.status, ok, kOk);
   answer.differentiable = Flags<T>::all(least) & simple & (ok | (answer.status == V(kNeedsSlack)));
   return answer;

@@ -77,9 +77,6 @@ template <class T, int N, int M, int P> struct Search {
       if (!kLastTier) active &= !(watched & !finite(witness.error) & finite(witness.level));
       witness.level = select(usable, witness.level, 0.0), witness.error = select(usable, witness.error, 0.0);
     }
-#ifdef TRACE
-    if (active[0]) __builtin_printf("%s g=%.14g solved=%d feas=%d wit=%.14g err=%.2g peak=%.14g sq=%g\n", kLastTier?"DD":"64", g[0], solved[0], feasible[0], witness.level[0], witness.error[0], peak.value[0], witness.squarings[0]);
-#endif
     margin = select(feasible, witness.level, margin), squarings = select(feasible, witness.squarings, squarings);
     b.proven = max(b.proven, witness.level - witness.error);
     const V before = b.estimate;

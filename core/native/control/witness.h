@@ -82,9 +82,6 @@ SAFEGAP_OUTLINE Witness<Narrow<T>> margin_witness(const Game<T, N, M, P>& game, 
   const V value_error = tail.error / g, share = 1.0 / fma(impulse, impulse, E), apart = impulse - 1.0;
   V error = share * fma(value_error, 1.0 + 2.0 * abs(apart), kLqrDoubt * p * apart * apart);
   error = select(value_error <= kEnergyDoubt * magnitude(mu * inner(start, X * start)), fma(abs(step), kEnergyDoubt, error), V(kInfinity));
-#ifdef TRACE
-  if (active[0]) __builtin_printf("     f=%.6g p=%.6g E=%.6g err=%.2g\n", narrow(value)[0], p[0], E[0], (tail.error/g)[0]);
-#endif
   return {fma(g, step, g), g * (error + 4 * V::kEps), squarings};
 }
 

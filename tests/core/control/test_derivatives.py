@@ -71,6 +71,12 @@ def test_riccati(backend, solver):
     check(pick("K", "X", solver=solver), point, symmetric=(2, 3))
 
 
+def test_the_gain_of_a_plant_that_settles_within_a_step():
+    """K is nearly `ab/(1 + b²)`, and the digits of a are lost in `A − I`."""
+    slope = jax.grad(lambda b: sg.dare(1e-14, b, 1, 1).K[0, 0])(2.0)
+    np.testing.assert_allclose(slope, -3e-14 / 25, rtol=1e-6)
+
+
 @pytest.mark.parametrize("solver", [sg.dlyap, sg.lyap])
 def test_lyapunov_with_an_unstable_matrix(solver):
     A, _, _, Q, _ = oracles.plants(np.random.default_rng(1), 4, 3, 1, size=1.5)
