@@ -95,7 +95,7 @@ template <class T, int N, int P> struct NormSearch {
 
   void climb_from(const Frequency<V>& start, Flags<T> where, Flags<T> ends) {
     const Popov<T, N, P> popov{system.discrete, system.E(), system.Q, system.B, system.S, system.R,
- magnitude(system.S), magnitude(system.R),                               filled<V, N, 1>(system.A.rows(), 1, 0.0)};
+                               magnitude(system.S), magnitude(system.R), filled<V, N, 1>(system.A.rows(), 1, 0.0)};
     climb(popov, start, where, ends, peak);
     bracket.estimate = peak.value;
   }

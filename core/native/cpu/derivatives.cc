@@ -31,7 +31,7 @@ void run_solve(const Job& job, Supply& supply) {
   });
 }
 
-// B, R, X, K, Φ, which tasks are differentiable, and the cotangents of X and K.
+// B, R, X, K, Φ, which tasks are differentiable, the cotangents of X and K, and A.
 void run_pull_back(const Job& job, Supply& supply) {
   in_doubles(job, supply, job.in[0].cols, [&](auto type, auto size, const auto& lanes) {
     using T = decltype(type);
@@ -44,8 +44,9 @@ void run_pull_back(const Job& job, Supply& supply) {
     const Flags<T> live = Flags<T>::of_bits(bits);
     const auto give = [&](int index, const Matrix<T, N>& a) { store(job, index, lanes, a, live, 0.0); };
 
-    const Matrix<T, N> X = operand(2), K = operand(3), Phi = operand(4), F = shifted(Phi, 1.0);
-    const Adjoint<T, N, N> a(job.discrete, operand(0), load_weight<T, N>(job, 1, lanes), X, Phi, F, operand(6),
+    // I + Φ would have lost the digits of a closed loop that is nearly zero.
+    const Matrix<T, N> B = operand(0), X = operand(2), K = operand(3), F = operand(8) - B * K;
+    const Adjoint<T, N, N> a(job.discrete, B, load_weight<T, N>(job, 1, lanes), X, operand(4), F, operand(6),
                              operand(7), live);
     if (wanted(0)) give(0, X * a.push);
     if (wanted(1)) give(1, X * ((job.discrete ? times_t(F, a.P) : transposed(a.P)) - times_t(a.push, K)));

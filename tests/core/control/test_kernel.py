@@ -29,7 +29,7 @@ def every_kernel(A, B, D, Q, R):
         "stein": native.stein(True, Phi, Q),
         "lyapunov": native.lyapunov(True, A - B @ K, Q).X,
         "solved": native.solve(R, B.mT),
-        "pulled": native.pull_back(True, range(5), *point, Q, 0 * K)[2],
+        "pulled": native.pull_back(True, range(5), *point, Q, 0 * K, A)[2],
         "norm": native.norm(True, A - B @ K, D, Q).value[:, None, None],
     }, ok & game.ok
 
