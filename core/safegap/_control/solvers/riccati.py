@@ -76,6 +76,6 @@ class _Riccati(Operation):
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
     ) -> Sequence[Tangent]:
         found = contract.Riccati(*results)
-        point = Point(stacks[1], stacks[3], *found[:3], la.each(found.differentiable))
+        point = Point(stacks[1], stacks[3], *found[:3], la.each(found.differentiable), stacks[0])
         dX, dK = riccati_tangents(self.backend, self.discrete, point, dots)
         return dX, dK, loop_tangent(point, dots, dK)
