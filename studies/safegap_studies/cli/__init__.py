@@ -15,7 +15,8 @@ COMMANDS = {
     "sweep": "Solve the safe and unsafe controllers for many tasks on your own plant.",
     "audit": "Measure and forecast Best-of-N safety hacking from a pool of scored samples.",
     "diagnose": "Measure reward hacking in your own training run.",
-    "report": "Put the claims of several runs on one page.",
+    "bench": "Time the kernels on this device, and check their answers.",
+    "report": "Put the claims of several runs, or several benchmarks, on one page.",
     "info": "Show versions, devices and the solver back end in use.",
 }
 

@@ -57,6 +57,7 @@ class FinishedRun:
     record: dict[str, Any]
     title: str
     claims: list[Claim]
+    summary: dict[str, Any]
 
     def tally(self, from_paper: bool) -> dict[str, int]:
         """Count the verdicts on the paper's claims, or on the others."""
@@ -115,7 +116,7 @@ def read_finished(path: Path) -> FinishedRun:
     record, summary = _read_json(path / "run.json"), _read_json(path / "summary.json")
     try:
         claims = [Claim(**claim) for claim in summary["claims"]]
-        return FinishedRun(path, record, summary["title"], claims)
+        return FinishedRun(path, record, summary["title"], claims, summary)
     except (KeyError, TypeError) as error:
         raise InputError(f"{path}: summary.json is damaged ({error}); repeat the run") from None
 

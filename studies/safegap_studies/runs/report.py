@@ -63,25 +63,37 @@ def write_report(folder: Path, page: Page, claims: Sequence[Claim], record: dict
     _render("report.html", folder / "report.html", **context)
 
 
-def write_scoreboard(path: Path, runs: Sequence[FinishedRun]) -> None:
-    """Write one page over the runs: in Markdown if `path` ends in .md, and otherwise in HTML."""
+def write_scoreboard(
+    path: Path, runs: Sequence[FinishedRun], sections: Sequence[Section] = ()
+) -> None:
+    """Write one page of the runs' claims, and then the sections.
+
+    It is HTML, or Markdown without figures if `path` ends in .md.
+    """
     links = [Path(os.path.relpath(run.path / "report.html", path.parent)) for run in runs]
     template = "scoreboard.md" if path.suffix.lower() == ".md" else "scoreboard.html"
     path.parent.mkdir(parents=True, exist_ok=True)
-    _render(template, path, runs=[(r, a.as_posix()) for r, a in zip(runs, links, strict=True)])
+    linked = [(run, link.as_posix()) for run, link in zip(runs, links, strict=True)]
+    images = {s.name: base64.b64encode(_png(s.figure)).decode() for s in sections if s.figure}
+    _render(template, path, runs=linked, sections=sections, images=images)
 
 
 def _save(figure: Figure, folder: Path, name: str) -> str:
     """Write a figure's files, and return the PNG in base 64."""
     folder.mkdir(exist_ok=True)
+    png = _png(figure)
+    with write_whole(folder / f"{name}.png") as file:
+        file.write(png)
+    with write_whole(folder / f"{name}.pdf") as file:
+        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
+    return base64.b64encode(png).decode()
+
+
+def _png(figure: Figure) -> bytes:
     _lay_out(figure)
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=_DPI)
-    with write_whole(folder / f"{name}.png") as file:
-        file.write(png.getvalue())
-    with write_whole(folder / f"{name}.pdf") as file:
-        figure.savefig(file, format="pdf", metadata={"CreationDate": None})
-    return base64.b64encode(png.getvalue()).decode()
+    return png.getvalue()
 
 
 def _lay_out(figure: Figure) -> None:
