@@ -9,6 +9,7 @@ import json
 import shutil
 
 import jax
+import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
@@ -228,12 +229,21 @@ class TestTheOracle:
     def test_differentiates_the_level(self):
         assert sensitivity_problems()[1][0] == pytest.approx(0.10425530, abs=1e-8)
 
-    def test_differentiates_the_limit_of_the_gain(self):
-        """On the circle, a scalar plant has K = bq/(r(1 − a)), which is linear in q."""
+    def test_differentiates_the_gain_just_above_its_limit(self):
+        """A scalar plant's limit is on the circle, at (d/γ)² = b²/r + (1 − a)²/q."""
+
+        def gain(q, a=0.5, b=0.5):
+            G = b**2 - (b**2 + (1 - a) ** 2 / q) / (1 + mpmath.mpf(oracle.OFFSETS["float64"]))
+            middle = 1 - a**2 - q * G
+            X = 2 * q / (middle + mpmath.sqrt(middle**2 + 4 * G * q))
+            return a * b * X / (1 + G * X)
+
+        with mpmath.workdps(50):
+            slope = float(mpmath.diff(gain, 0.3))
         plant = dict(zip("ABDQR", np.reshape([0.5, 0.5, 1, 0.3, 1], (5, 1, 1, 1)), strict=True))
         moves = {"d" + name: np.full((1, 1, 1), float(name == "Q")) for name in plant}
         truth = oracle.truth(LEAST._replace(derivative=True), plant | moves)
-        assert truth["dK"].item() == pytest.approx(1, rel=1e-7)
+        assert truth["dK"].item() == pytest.approx(slope, rel=1e-7)
 
     def test_differentiates_next_to_the_boundary(self):
         A, one = np.full((1, 1, 1), 1 - 2.0**-33), np.ones((1, 1))
