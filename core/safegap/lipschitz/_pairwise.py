@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int32
 
 from safegap._control.arguments import Numbers, as_floats
-from safegap._linalg import precise
+from safegap._linalg import ieee, precise
 from safegap.lipschitz._samples import counted
 from safegap.lipschitz._steepest import steepest_pair
 
@@ -64,7 +64,7 @@ def _pairwise(x: Array, y: Array, valid: Array) -> Pairwise:
 
 def _scaled(z: Array, valid: Array) -> tuple[Array, Array]:
     """Bring the entries near 1 without rounding, so that their squares stay in range."""
-    z = jnp.where(valid[:, None], z, 0)
+    z = jnp.where(valid[:, None], ieee.required(z), 0)
     unit = precise.power_of_two(lax.stop_gradient(abs(z).max(initial=0)))
     unit = jnp.where(unit > 0, unit, 1)
     return z / unit, unit

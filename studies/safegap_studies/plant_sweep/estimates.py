@@ -122,10 +122,11 @@ def _flat(stack: np.ndarray) -> np.ndarray:
 
 
 def _among_all(x: np.ndarray, y: np.ndarray, error: float) -> list[int] | None:
-    i, j = np.asarray(lipschitz.pairwise(x, y).pair).tolist()
-    if i >= 0 and (pair := _steepest(x, [y], [error], [(np.array([i]), np.array([j]))])[0]):
-        return pair
-    # That pair shows only the solver's error, so look again, more slowly, without its like.
+    if jax.default_backend() != "tpu":  # which has no float64
+        i, j = np.asarray(lipschitz.pairwise(x, y).pair).tolist()
+        if i >= 0 and (pair := _steepest(x, [y], [error], [(np.array([i]), np.array([j]))])[0]):
+            return pair
+    # Look on the host, more slowly, leaving out the pairs that show only the solver's error.
     tiles = np.array_split(np.arange(len(x)), -(-len(x) // _TILE))
     return _steepest(x, [y], [error], itertools.combinations_with_replacement(tiles, 2))[0]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 from jax import Array
 
-from safegap._linalg import CPU_LANES, DENSE, LANES, Layout, lapack, tiles
+from safegap._linalg import CPU_LANES, DENSE, LANES, Layout, ieee, lapack, tiles
 
 T = TypeVar("T")
 
@@ -37,7 +37,8 @@ class Plan(NamedTuple):
         la = self.layout
 
         def run(*stacks: Array) -> Any:
-            results, tasks = kernel(la, *map(la.enter, stacks)), tiles.count(*stacks)
+            matrices = (la.enter(ieee.required(x)) for x in stacks)
+            results, tasks = kernel(la, *matrices), tiles.count(*stacks)
             return jax.tree.map(
                 lambda x: tiles.spread(la.leave(x) if x.ndim == 3 else x, tasks), results
             )
