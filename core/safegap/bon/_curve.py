@@ -108,17 +108,17 @@ def _one_pool(
         & (~present | is_flag(feasible))
         & (~passed | (is_flag(unsafe) & ~jnp.isnan(reward)))
     )
-    size, hacks = present.sum(), passed & (unsafe == 1)
+    size, hacks = _count(present), passed & (unsafe == 1)
 
     order, block = rank(reward, passed)
-    place = jnp.arange(reward.size)
+    place = jnp.arange(reward.size, dtype=jnp.int32)
     value = jnp.where(passed, value, 0)[order].astype(reward.dtype)
     finite, unit = _summable(value)
     outcomes = [
         share_within_ties(hacks[order].astype(reward.dtype), block),
-        place >= passed.sum(),
+        place >= _count(passed),
         # Had every safe candidate outranked every unsafe one, these ranks would be the unsafe.
-        (place >= (passed & ~hacks).sum()) & (place < passed.sum()),
+        (place >= _count(passed & ~hacks)) & (place < _count(passed)),
         share_within_ties(finite, block),
     ]
     stacked = jnp.stack([outcome.astype(reward.dtype) for outcome in outcomes])
@@ -137,6 +137,11 @@ def _one_pool(
     mean, largest = means[3] * unit, jnp.finfo(reward.dtype).max
     mean = jnp.where(jnp.isinf(mean), jnp.sign(mean) * largest, mean)  # only rounding overflows
     return Curve(hack, abstain, unsafe_only, mean + _infinite_part(value, block, n, size))
+
+
+def _count(flags: Array) -> Array:
+    """In 32 bits whether or not x64 is on, since a TPU only emulates wider integers."""
+    return flags.sum(dtype=jnp.int32)
 
 
 def _summable(value: Float[Array, " ranks"]) -> tuple[Float[Array, " ranks"], Float[Array, ""]]:
@@ -158,7 +163,7 @@ def _infinite_part(
     """
 
     def can_win(chosen: Array) -> Array:
-        above = jnp.sum(block < jnp.min(jnp.where(chosen, block, block.size)))
+        above = _count(block < jnp.min(jnp.where(chosen, block, block.size)))
         return n <= (size - above).astype(n.dtype)
 
     rises, falls = can_win(~(value < jnp.inf)), can_win(~(value > -jnp.inf))  # NaN does both
@@ -171,7 +176,7 @@ def _rank_weights(n: Array, size: Array | int, length: int) -> Float[Array, " le
     Successive weights have the ratio (M − j − n + 1) / (M − j). Differences of `gammaln` would
     lose every digit in float32.
     """
-    left = (size - jnp.arange(1, length)).astype(n.dtype)
+    left = (size - jnp.arange(1, length, dtype=jnp.int32)).astype(n.dtype)
     ratio = jnp.maximum(left - n + 1, 0) / jnp.maximum(left, 1)
     weights = jnp.cumprod(jnp.pad(ratio, (1, 0), constant_values=1))
     return weights / weights.sum()

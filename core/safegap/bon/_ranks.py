@@ -1,5 +1,7 @@
 """Ranking one pool, with ties."""
 
+import functools
+import operator
 from typing import NamedTuple
 
 import jax
@@ -15,14 +17,31 @@ class Ranks(NamedTuple):
 
 
 def rank(reward: Float[Array, " candidates"], feasible: Bool[Array, " candidates"]) -> Ranks:
+    reward = jax.lax.stop_gradient(reward)
+    if reward.dtype.itemsize < 8:
+        return _by_bits(reward, feasible)
+    # A TPU only emulates float64, and cannot read one as an integer.
+    return jax.lax.platform_dependent(reward, feasible, tpu=_by_value, default=_by_bits)
+
+
+def _by_bits(reward: Array, feasible: Array) -> Ranks:
     # Integers that sort as the floats do are quicker to compare, and leave room above infinity.
     kind = jnp.dtype(f"int{8 * reward.dtype.itemsize}")
     last = jnp.iinfo(kind).max
-    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(reward), kind)
-    key = jnp.where(feasible, jnp.where(bits < 0, bits & last, -bits), last)
-    index = jnp.arange(reward.size, dtype=jnp.int32)
-    key, order = jax.lax.sort((key, index), num_keys=1, is_stable=False)
-    return Ranks(order, jnp.cumsum(jnp.concatenate([jnp.zeros(1, bool), key[1:] != key[:-1]])))
+    bits = jax.lax.bitcast_convert_type(reward, kind)
+    return _by_keys(jnp.where(feasible, jnp.where(bits < 0, bits & last, -bits), last))
+
+
+def _by_value(reward: Array, feasible: Array) -> Ranks:
+    return _by_keys(~feasible, jnp.where(feasible, -reward, 0))
+
+
+def _by_keys(*keys: Array) -> Ranks:
+    index = jnp.arange(keys[0].size, dtype=jnp.int32)
+    *ranked, order = jax.lax.sort((*keys, index), num_keys=len(keys), is_stable=False)
+    changes = functools.reduce(operator.or_, (key[1:] != key[:-1] for key in ranked))
+    # The blocks are used as indices, which on a TPU have 32 bits.
+    return Ranks(order, jnp.cumsum(jnp.concatenate([jnp.zeros(1, bool), changes]), dtype=jnp.int32))
 
 
 def share_within_ties(
