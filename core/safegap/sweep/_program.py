@@ -85,6 +85,20 @@ class Program:
                 at = stop
             yield span, chunk
 
+    def sweep_batch(self, constants: list[Any], fed: list[Any]) -> list[Any]:
+        """What each device runs.
+
+        Closed-over arrays are passed as `constants`, so that another plant of the same shape finds
+        this program in the compilation cache.
+        """
+
+        def one(*task: Any) -> list[Any]:
+            return jax.core.eval_jaxpr(self.traced.jaxpr, constants, *task)  # pyright: ignore
+
+        if len(fed[0]) == 1:  # without vmap, `lax.cond` runs only the branch that is taken
+            return [y[None] for y in map(jax.numpy.asarray, one(*(x[0] for x in fed)))]
+        return jax.vmap(one)(*fed)
+
     def _batches(self, starts: Iterator[int], batch: int) -> Iterator[tuple[int, Arrays]]:
         """Yield each batch's results, while the devices are already at work on the next.
 
@@ -126,19 +140,9 @@ class Program:
         if batch in self._compiled:
             return self._compiled[batch]
 
-        # Closed-over arrays are passed as arguments, so that another plant of the same shape
-        # finds this program in the compilation cache.
-        def sweep_batch(constants: list[Any], fed: list[Any]) -> list[Any]:
-            def one(*task: Any) -> list[Any]:
-                return jax.core.eval_jaxpr(self.traced.jaxpr, constants, *task)  # pyright: ignore
-
-            if batch == 1:  # without vmap, `lax.cond` runs only the branch that is taken
-                return [y[None] for y in map(jax.numpy.asarray, one(*(x[0] for x in fed)))]
-            return jax.vmap(one)(*fed)
-
         # Nothing passes between devices, so the function need not say which values vary by device.
         sharded = jax.shard_map(
-            sweep_batch,
+            self.sweep_batch,
             mesh=self._split.mesh,
             in_specs=(self._shared.spec, self._split.spec),
             out_specs=self._split.spec,
