@@ -16,11 +16,12 @@ execute_process(
   OUTPUT_VARIABLE JAXLIB_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
 
 include_directories(.)
-add_library(safegap_native MODULE handler.cc cpu/pool.cc)
+add_library(safegap_native MODULE cpu/handler.cc cpu/pool.cc gpu/handler.cc)
+target_link_libraries(safegap_native PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(safegap_native SYSTEM PRIVATE "${JAXLIB_DIR}/include")
 set_target_properties(safegap_native PROPERTIES PREFIX "" OUTPUT_NAME "kernel" SUFFIX ".bin")
 
-# The solvers are compiled once for each instruction set, and handler.cc chooses at run time. The
+# The solvers are compiled once for each instruction set, and the handler chooses at run time. The
 # careful tier gains nothing from wider vectors, so `careful` may name a narrower set's.
 function(add_instruction_set name vector_bytes careful)
   add_library(${name} OBJECT cpu/game.cc cpu/riccati.cc cpu/norm.cc cpu/derivatives.cc)
@@ -43,3 +44,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 install(TARGETS safegap_native LIBRARY DESTINATION safegap/_control)
+# A GPU's kernels are compiled from these on first use.
+install(DIRECTORY . DESTINATION safegap/_control/source FILES_MATCHING PATTERN "*.h" PATTERN "*.cu" PATTERN cpu EXCLUDE)

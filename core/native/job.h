@@ -4,7 +4,7 @@
 
 namespace safegap {
 
-// In the order of `_Kernel` in native.py. portable.py says what each one computes.
+// In the order of `Kernel` in native.py. portable.py says what each one computes.
 enum class Kernel { kRiccati, kLyapunov, kStein, kSolve, kPullBack, kGame, kNorm };
 
 // A stack of row-major matrices. One that all tasks share has stride 0.

@@ -36,8 +36,8 @@ SAFEGAP_OUTLINE Units<T, N> balance(const Matrix<T, N>& E, const Matrix<T, N>* G
       const V row = rows[i] * units.inverse[i], column = columns[i] * units.d[i];
       const V low = min(row, column), high = max(row, column);
       const Flags<T> moves = (high > kImbalance * low) & (low > 0.0) & finite(row + column);
-      units.d[i] = select(moves, units.d[i] * power_of_two(row, column, 2), units.d[i]);
-      units.inverse[i] = exact_inverse(units.d[i]);
+      const V unit = select(moves, units.d[i] * power_of_two(row, column, 2), units.d[i]);
+      put(units.d[i], unit), put(units.inverse[i], exact_inverse(unit));
       moving |= moves;
     }
     if (!any(moving)) break;

@@ -24,8 +24,8 @@ inline Matrix<Real, kAny> back_substitute(bool discrete, const Schur& schur, con
       for (int k = 0; k < j; ++k) left = fma(Y(i, k), T(k, j), left);
       for (int k = 0; k < i; ++k) above = fma(conj(T(k, i)), carried[k], above);
       const Number pole = conj(T(i, i));
-      Y(i, j) = -(Y(i, j) + above + left + h * pole * left) / (pole + T(j, j) + h * pole * T(j, j));
-      carried[i] = Y(i, j) + h * fma(Y(i, j), T(j, j), left);
+      put(Y(i, j), -(Y(i, j) + above + left + h * pole * left) / (pole + T(j, j) + h * pole * T(j, j)));
+      put(carried[i], Y(i, j) + h * fma(Y(i, j), T(j, j), left));
     }
   Y = schur.U * Y * transposed(schur.U);
   return entrywise(Y, [&](int k) { return Y[k].re; });

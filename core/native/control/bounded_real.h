@@ -40,8 +40,7 @@ constexpr int joined(int a, int b) { return a && b ? a + b : kAny; }
 
 // Copy `part` into `whole`, from column `first` on.
 template <class T, int R, int C, int CP> SAFEGAP_INLINE void place(Matrix<T, R, C>& whole, int first, const Matrix<T, R, CP>& part) {
-  for (int i = 0; i < part.rows(); ++i)
-    for (int j = 0; j < part.cols(); ++j) whole(i, first + j) = part(i, j);
+  for_entries<R, CP>(part.rows(), part.cols(), SAFEGAP_ENTRY(i, j) { whole(i, first + j) = part(i, j); });
 }
 
 // In the form of a matrix inequality, which needs no solve: under u = −Kx − Kw w, the storage
@@ -59,12 +58,12 @@ SAFEGAP_OUTLINE Flags<T> dissipates(const Problem<T, N, M>& plant, const Matrix<
 
   Matrix<T, J> fall = congruent(-1.0 * plant.R, gain);
   if (plant.discrete) fall = fall - sym_t_times(loop, ahead);
-  for (int i = 0; i < n; ++i) {  // the upper triangle is enough
-    for (int j = i; j < n; ++j) fall(i, j) = fall(i, j) - (ahead(i, j) + ahead(j, i)) - plant.Q(i, j);
-    for (int j = n; j < both; ++j) fall(i, j) = fall(i, j) - ahead(i, j);
-  }
+  for_upper<J>(both, SAFEGAP_ENTRY(i, j) {
+    if (j < n) fall(i, j) = fall(i, j) - (ahead(i, j) + ahead(j, i)) - plant.Q(i, j);
+    else if (i < n) fall(i, j) = fall(i, j) - ahead(i, j);
+  });
   auto scales = diagonal_magnitude(fall);
-  for (int i = n; i < both; ++i) fall(i, i) = fall(i, i) + 1.0, scales[i] = 1.0;
+  for_each<J>(n, both, SAFEGAP_BODY(i) { fall(i, i) = fall(i, i) + 1.0, scales[i] = 1.0; });
 
   Doubt<T, J> doubt(scales);
   Vector<Narrow<T>, N> state(n, 1);
@@ -74,10 +73,10 @@ SAFEGAP_OUTLINE Flags<T> dissipates(const Problem<T, N, M>& plant, const Matrix<
   const auto next = spread_back(storage, plant.discrete ? state + spread(loop, doubt.t) : state);
   const auto costs = moved + spread_back(plant.Q, state);
   auto terms = spread_back(open, next) + spread_back(gain, spread_back(plant.B, next) + spread_back(plant.R, used));
-  for (int i = 0; i < both; ++i) terms[i] = terms[i] + (i < n ? costs[i] : doubt.t[i]);
+  for_each<J>(0, both, SAFEGAP_BODY(i) { terms[i] = terms[i] + (i < n ? costs[i] : doubt.t[i]); });
   doubt.add(plant.discrete ? terms + spread_back(loop, moved) : terms);
   const auto Delta = doubt.rounding_alone();
-  for (int i = 0; i < both; ++i) fall(i, i) = fall(i, i) - T(Delta[i]);
+  for_each<J>(0, both, SAFEGAP_BODY(i) { fall(i, i) = fall(i, i) - T(Delta[i]); });
   return positive(storage) & eliminate(fall);
 }
 

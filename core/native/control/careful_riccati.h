@@ -20,11 +20,11 @@ inline Matrix<Wide, kAny> axes_of(Matrix<Wide, kAny> X) {
     for (int i = 1; i < n; ++i)
       if (any(left[i] * magnitude(X(i, i)) > left[k] * magnitude(X(k, k)))) k = i;
     if (!any(left[k] * magnitude(X(k, k)) > 0.0)) break;
-    left[k] = 0.0;
+    put(left[k], 0.0);
     for (int i = 0; i < n; ++i) {
       if (!any((left[i] > 0.0) & (magnitude(X(i, k)) <= magnitude(X(k, k))))) continue;
       L(i, k) = X(i, k) / X(k, k);
-      for (int j = 0; j < n; ++j) X(i, j) = fma(-L(i, k), X(k, j), X(i, j));
+      for_each<kAny>(0, n, SAFEGAP_BODY(j) { X(i, j) = fma(-L(i, k), X(k, j), X(i, j)); });
     }
   }
   return L;

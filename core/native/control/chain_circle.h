@@ -30,14 +30,18 @@ template <class T, int N> struct Wave {
 
 // A real matrix times a complex vector.
 template <class T, int R, int C>
-SAFEGAP_OUTLINE Vector<Complex<T>, R> applied(const Matrix<T, R, C>& a, const Vector<Complex<T>, C>& v) {
+SAFEGAP_PRIMITIVE Vector<Complex<T>, R> applied(const Matrix<T, R, C>& a, const Vector<Complex<T>, C>& v) {
   Vector<Complex<T>, R> made(a.rows(), 1);
-  over<R>(0, a.rows(), SAFEGAP_BODY(i) {
+  for_each<R>(0, a.rows(), SAFEGAP_BODY(i) {
     Complex<T> sum = v[0] * a(i, 0);
     over<C>(1, a.cols(), SAFEGAP_BODY(j) { sum = {fma(a(i, j), v[j].re, sum.re), fma(a(i, j), v[j].im, sum.im)}; });
     made[i] = sum;
   });
   return made;
+}
+
+template <class Z, int N> SAFEGAP_PRIMITIVE Vector<Z, N> solved_by(const Matrix<Z, N>& factors, const Vector<Z, N>& right) {
+  return substitute<kBothWays>(factors, right);
 }
 
 // Re aᴴb
@@ -73,22 +77,22 @@ SAFEGAP_OUTLINE T descend(const Chain<T, N>& chain, const Matrix<T, N>& W, T flo
   for (int k = 0; k < kMostSteps && any(active); ++k) {
     const T c = wave.cosine, s = wave.sine;
     Matrix<Z, N> pencil(n, n);
-    over<N>(0, n, SAFEGAP_BODY(i) {
-      over<N>(i, n, SAFEGAP_BODY(j) { pencil(i, j) = {fma(-shift, W(i, j), fma(-c, even(i, j), middle(i, j))), s * odd(i, j)}; });
+    for_upper<N>(n, SAFEGAP_ENTRY(i, j) {
+      pencil(i, j) = {fma(-shift, W(i, j), fma(-c, even(i, j), middle(i, j))), s * odd(i, j)};
     });
     const Flags<T> below = eliminate(pencil);
-    const auto solve = [&](const Vector<Z, N>& right) SAFEGAP_OUTLINE { return substitute<kBothWays>(pencil, right); };
+    const auto solve = [&](const Vector<Z, N>& right) { return solved_by(pencil, right); };
     const Vector<Z, N> pushed = applied(W, solve(applied(W, wave.v))), x = solve(pushed);
     const Vector<Z, N> Wx = applied(W, x), Ex = applied(even, x), Ox = applied(odd, x);
 
     const T scale = 1.0 / overlap(x, Wx), value = fma(overlap(x, pushed), scale, shift);
     Vector<Z, N> turning(n, 1), bending(n, 1);  // Π′x and Π″x
-    over<N>(0, n, SAFEGAP_BODY(i) {
+    for_each<N>(0, n, SAFEGAP_BODY(i) {
       const Z quarter(-Ox[i].im, Ox[i].re);
       turning[i] = Ex[i] * s + quarter * c, bending[i] = Ex[i] * c - quarter * s;
     });
     const T slope = overlap(x, turning) * scale;
-    over<N>(0, n, SAFEGAP_BODY(i) { turning[i] = turning[i] - Wx[i] * slope; });
+    for_each<N>(0, n, SAFEGAP_BODY(i) { turning[i] = turning[i] - Wx[i] * slope; });
     const Vector<Z, N> drift = solve(turning);
     const T curvature = fma(-2.0, overlap(turning, drift), overlap(x, bending)) * scale;
 
@@ -96,7 +100,7 @@ SAFEGAP_OUTLINE T descend(const Chain<T, N>& chain, const Matrix<T, N>& W, T flo
     const T step = max(min(-slope / max(curvature, T::kTiny), radius), -radius), gain = abs(slope * step);
     const T unit = 1.0 / sqrt(fma(step, step, 1.0)), length = sqrt(scale);
     wave.cosine = select(active, fma(-s, step, c) * unit, c), wave.sine = select(active, fma(c, step, s) * unit, s);
-    over<N>(0, n, SAFEGAP_BODY(i) { wave.v[i] = select(active, (x[i] - drift[i] * step) * length, wave.v[i]); });
+    for_each<N>(0, n, SAFEGAP_BODY(i) { wave.v[i] = select(active, (x[i] - drift[i] * step) * length, wave.v[i]); });
 
     const T doubt = abs(value - expected) + gain;
     const Flags<T> last = active & below & (curvature > 0.0) & (doubt <= kArrived * value);
@@ -115,8 +119,9 @@ SAFEGAP_OUTLINE Flags<T> alone(const Chain<T, N>& chain, const Chain<T, N>& redu
   const Vector<Complex<T>, N> held = applied(middle, wave.v);
   Matrix<T, N> rest = plus(reduced.near + reduced.far, -6 * __builtin_sqrt(offset), middle);
   const T weight = 1.0 / overlap(wave.v, held);
-  for (int i = 0; i < rest.rows(); ++i)
-    for (int j = i; j < rest.rows(); ++j) rest(i, j) = fma(weight, fma(held[i].re, held[j].re, held[i].im * held[j].im), rest(i, j));
+  for_upper<N>(rest.rows(), SAFEGAP_ENTRY(i, j) {
+    rest(i, j) = fma(weight, fma(held[i].re, held[j].re, held[i].im * held[j].im), rest(i, j));
+  });
   return eliminate(rest);
 }
 
@@ -128,7 +133,7 @@ SAFEGAP_OUTLINE Witness<T> wave_witness(const Game<T, N, M, P>& game, const Wave
   const Vector<Z, N>& v = wave.v;
   const Vector<Z, N> ahead = Z(wave.cosine, wave.sine) * v;
   const Vector<Z, N> jump = (v - ahead) - applied(transposed(game.lqr.E), ahead);
-  const Vector<Z, N> state = substitute<kBothWays>(as<Z>(LDL<T, N>(game.lqr.H).factors), jump);
+  const Vector<Z, N> state = solved_by(as<Z>(LDL<T, N>(game.lqr.H).factors), jump);
   const Vector<Z, P> worst = applied(transposed(game.D), v);
   const T spent = overlap(jump, state) + overlap(v, applied(game.lqr.G, v)), energy = overlap(worst, worst);
 

@@ -18,14 +18,12 @@ SAFEGAP_OUTLINE Sum<T, N> by_reduction(bool discrete, const Equation<T, N>& eq, 
   const T shift = kShiftOverRms * sqrt(inner(eq.H, motion) * (1.0 / n));
   const T e = discrete ? select(shift < kLargestShift, shift, T(1.0)) : shift, c = discrete ? 1.0 - e : 1.0;
   Chain<T, N> chain{{n, n}, {n, n}, {n, n}};
-  over<N>(0, n, SAFEGAP_BODY(i) {
-    over<N>(0, n, SAFEGAP_BODY(j) {
-      const T still = e * P(i, j), both = EP(i, j) + EP(j, i);
-      chain.link(i, j) = fma(e, fma(-c, EP(j, i), still + EP(i, j)), -c * motion(i, j));
-      if (j < i) return;
-      chain.near(i, j) = fma(e, fma(-c, both, still), c * c * motion(i, j));
-      chain.far(i, j) = fma(e, still + both, motion(i, j));
-    });
+  for_entries<N, N>(n, n, SAFEGAP_ENTRY(i, j) {
+    const T still = e * P(i, j), both = EP(i, j) + EP(j, i);
+    chain.link(i, j) = fma(e, fma(-c, EP(j, i), still + EP(i, j)), -c * motion(i, j));
+    if (j < i) return;
+    chain.near(i, j) = fma(e, fma(-c, both, still), c * c * motion(i, j));
+    chain.far(i, j) = fma(e, still + both, motion(i, j));
   });
   const Flags<T> converged = reduce(chain, active);
   const LDL<T, N> least(chain.near);

@@ -97,10 +97,10 @@ template <class T, int N, int P> struct DefiniteSearch {
     const T second = select(close, move * (move + gap) * wide, 0.0), first = select(close, move + second, 0.0) * near;
     const T oldest = second * before;
     T *kept = at.margin.data, *dropped = older_margin.data;
-    for (int k = 0, count = margin.count(); k < count; ++k) {
+    for_each<N>(0, margin.count(), SAFEGAP_BODY(k) {
       const T moved = fma(oldest, dropped[k] - kept[k], fma(first, margin[k] - kept[k], margin[k]));
       dropped[k] = select(solved, kept[k], dropped[k]), kept[k] = select(solved, moved, kept[k]);
-    }
+    });
     older = select(solved, newer, older), newer = select(solved, mu, newer);
 
     const T between = fma(select(solved, kCaution, T(0.5)), failed - solved_at, solved_at);

@@ -33,12 +33,12 @@ SAFEGAP_OUTLINE Sum<T, N> doubling(bool discrete, const Equation<T, N>& equation
     const LU<T, N> factors(W);
     const Matrix<T, N> WA = factors.solve(A), growth = sym_t_times(A, H * WA);
     if (rising) active &= narrow(trace(growth)) >= -kRoundingDip * magnitude(trace(H));
-    for (int i = 0; i < H.count(); ++i) H[i] = select(active, H[i] + growth[i], H[i]);
+    for_each<N>(0, H.count(), SAFEGAP_BODY(i) { H[i] = select(active, H[i] + growth[i], H[i]); });
     const Flags<T> last = active & (left * max(left, squares(WA)) <= tolerance);
     converged |= last, active &= !last;
     if (!any(active)) break;
     const Matrix<T, N> reach = sym_times_t(A * factors.solve(G), A);
-    for (int i = 0; i < G.count(); ++i) G[i] = G[i] + reach[i];
+    for_each<N>(0, G.count(), SAFEGAP_BODY(i) { G[i] = G[i] + reach[i]; });
     A = A * WA;
   }
   return {moved(H), converged};

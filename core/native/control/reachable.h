@@ -20,16 +20,16 @@ inline bool unstabilizable(bool discrete, const Matrix<Wide, kAny>& E, const Mat
     if (rank == n || !any(size(v) > tolerance * terms)) return;
     v = Wide(1.0 / size(v)) * v;
     const Wide length = sqrt(inner(v, v));
-    for (int i = 0; i < n; ++i) basis(rank, i) = v[i] / length;
+    for_each<kAny>(0, n, SAFEGAP_BODY(i) { basis(rank, i) = v[i] / length; });
     ++rank;
   };
   Column v(n, 1);
   for (int j = 0; j < B.cols(); ++j) {
-    for (int i = 0; i < n; ++i) v[i] = B(i, j);
+    for_each<kAny>(0, n, SAFEGAP_BODY(i) { v[i] = B(i, j); });
     offer(v, size(v));
   }
   for (int k = 0; k < rank && rank < n; ++k) {
-    for (int i = 0; i < n; ++i) v[i] = basis(k, i);
+    for_each<kAny>(0, n, SAFEGAP_BODY(i) { v[i] = basis(k, i); });
     offer(E * v, size(spread(E, magnitude(v))) + (discrete ? size(v) : 0.0));
   }
   if (rank == n) return false;

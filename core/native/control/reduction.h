@@ -27,9 +27,9 @@ template <class T, int N> SAFEGAP_OUTLINE Flags<T> reduce(Chain<T, N>& chain, Fl
   Flags<T> converged = Flags<T>::all(false);
   for (int step = 0; step < kMostReductions && any(active); ++step) {
     Matrix<T, N> pivot(n, n), back(n, n);
-    over<N>(0, n, SAFEGAP_BODY(i) {
-      over<N>(i, n, SAFEGAP_BODY(j) { pivot(i, j) = chain.near(i, j) + chain.far(i, j); });
-      over<N>(0, n, SAFEGAP_BODY(j) { back(i, j) = chain.link(j, i); });
+    for_upper<N>(n, SAFEGAP_ENTRY(i, j) {
+      pivot(i, j) = chain.near(i, j) + chain.far(i, j);
+      back(i, j) = chain.link(j, i), back(j, i) = chain.link(i, j);
     });
     active &= eliminate(pivot);
     const Matrix<T, N> U = substitute<kForward>(pivot, chain.link), V = substitute<kForward>(pivot, back);
@@ -42,13 +42,11 @@ template <class T, int N> SAFEGAP_OUTLINE Flags<T> reduce(Chain<T, N>& chain, Fl
     });
     // Subtract WᵀD⁻¹W from `block`, leave D⁻¹W in `back`, and return the relative loss.
     const auto lower = [&](Matrix<T, N>& block, const Matrix<T, N>& W) __attribute__((always_inline)) {
-      over<N>(0, n, SAFEGAP_BODY(i) { over<N>(0, n, SAFEGAP_BODY(j) { back(i, j) = W(i, j) * weights[i]; }); });
+      for_entries<N, N>(n, n, SAFEGAP_ENTRY(i, j) { back(i, j) = W(i, j) * weights[i]; });
       const Matrix<T, N> fall = inline_product<N, N, kFlipped, kAsIs, true, false>(W, back);
+      for_upper<N>(n, SAFEGAP_ENTRY(i, j) { block(i, j) = block(i, j) - fall(j, i); });
       T loss = 0.0;
-      over<N>(0, n, SAFEGAP_BODY(i) {
-        over<N>(i, n, SAFEGAP_BODY(j) { block(i, j) = block(i, j) - fall(j, i); });
-        loss = fma(fall(i, i), weights[i], loss);
-      });
+      over<N>(0, n, SAFEGAP_BODY(i) { loss = fma(fall(i, i), weights[i], loss); });
       return loss;
     };
     const T far_loss = lower(chain.far, V), near_loss = lower(chain.near, U);
@@ -56,9 +54,7 @@ template <class T, int N> SAFEGAP_OUTLINE Flags<T> reduce(Chain<T, N>& chain, Fl
     converged |= last, active &= !last;
     if (any(active)) chain.link = inline_product<N, N, kFlipped, kAsIs, false>(V, back);
   }
-  over<N>(1, n, SAFEGAP_BODY(i) {
-    over<N>(0, i, SAFEGAP_BODY(j) { chain.near(i, j) = chain.near(j, i), chain.far(i, j) = chain.far(j, i); });
-  });
+  for_upper<N>(n, SAFEGAP_ENTRY(i, j) { chain.near(j, i) = chain.near(i, j), chain.far(j, i) = chain.far(i, j); });
   return converged;
 }
 

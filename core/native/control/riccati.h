@@ -153,7 +153,8 @@ SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati(Problem<T, N, M>& p, const Limits
       at = Expansion<T, N, M>(p, X);
       const Verdict<T> second = certified(p, units, X, at, again, limits);
       ok |= second.ok;
-      if (const Flags<T> rough = second.bounded & !ok; any(rough)) ok |= polish(p, units, X, at, rough, limits), delicate |= rough;
+      if constexpr (!kInRegisters)  // there it would double the stack that a GPU keeps for every thread
+        if (const Flags<T> rough = second.bounded & !ok; any(rough)) ok |= polish(p, units, X, at, rough, limits), delicate |= rough;
     }
   ok &= keeps_loop(p, at, limits);
 

@@ -29,7 +29,7 @@ SAFEGAP_OUTLINE Sum<T, N> stein(bool discrete, const Matrix<T, N>& Phi, Matrix<T
     active &= left < kInfinity;
     if (!any(active)) break;
     const Matrix<T, N> growth = through(F);
-    for (int i = 0; i < X.count(); ++i) X[i] = select(active, X[i] + growth[i], X[i]);
+    for_each<N>(0, X.count(), SAFEGAP_BODY(i) { X[i] = select(active, X[i] + growth[i], X[i]); });
     const Flags<T> last = active & (left * left <= tolerance);
     converged |= last, active &= !last;
     if (!any(active)) break;

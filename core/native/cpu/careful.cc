@@ -1,37 +1,13 @@
-// The last tier of every solver: one task at a time, in double-double arithmetic.
+// The careful tier on the CPU.
 
-#include "control/bartels_stewart.h"
-#include "control/careful_hinf.h"
-#include "control/careful_riccati.h"
-#include "cpu/operands.h"
+#include "cpu/moves.h"
+#include "tasks/careful.h"
 
 namespace safegap::SAFEGAP_ISA {
 
-void careful_riccati(const Job& job, long long task) {
-  const Lanes<1> lane{{task}, 1};
-  WideProblem problem = load_riccati<Wide, kAny, kAny>(job, lane);
-  check_inputs(problem, limits_of(job), Flags<Wide>::all(true));
-  store_riccati(job, lane, careful_riccati(problem, limits_of(job)));
-}
-
-void careful_lyapunov(const Job& job, long long task) {
-  const Lanes<1> lane{{task}, 1};
-  const auto F = load<Wide, kAny, kAny>(job, 0, lane), C = load<Wide, kAny, kAny>(job, 1, lane);
-  store_lyapunov(job, lane, bartels_stewart(job.discrete, F, C, limits_of(job)));
-}
-
-void careful_game(const Job& job, long long task) {
-  const Lanes<1> lane{{task}, 1};
-  store_game(job, lane, careful_hinf(load_plant<Wide, kAny, kAny>(job, lane), load<Wide, kAny, kAny>(job, 2, lane),
-                                     job.full, job.least, load<Real, 1, 1>(job, 5, lane)[0], limits_of(job)));
-}
-
-void careful_norm(const Job& job, long long task) {
-  const Lanes<1> lane{{task}, 1};
-  NormSearch<Wide, kAny, kAny> search = load_norm<Wide, kAny, kAny>(job, lane);
-  while (any(search.active)) search.step(limits_of(job));
-  rule(search.status, Flags<Wide>::all(true), kInaccurate);
-  store_norm(job, lane, search);
-}
+void careful_riccati(const Job& job, long long task) { riccati_with_care(job, {{task}, 1}); }
+void careful_lyapunov(const Job& job, long long task) { lyapunov_with_care(job, {{task}, 1}); }
+void careful_game(const Job& job, long long task) { game_with_care(job, {{task}, 1}); }
+void careful_norm(const Job& job, long long task) { norm_with_care(job, {{task}, 1}); }
 
 }  // namespace safegap::SAFEGAP_ISA

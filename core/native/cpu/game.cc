@@ -4,33 +4,18 @@
 // tries levels. Once a task needs a climb in frequency it moves to the second, since its solves will
 // be near the circle and take three times as long. The third concludes.
 
-#include "cpu/operands.h"
 #include "cpu/station.h"
 #include "cpu/tiers.h"
+#include "tasks/methods.h"
 
 namespace safegap::SAFEGAP_ISA {
 
-template <class T, int N> Search<T, N, N, N> load_search(const Job& job, const Lanes<T::kLanes>& lanes) {
-  const T level = load<T, 1, 1>(job, 5, lanes)[0];
-  const Problem<T, N, N> plant = load_plant<T, N, N>(job, lanes);
-  return {Game<T, N, N, N>(plant, load<T, N, N>(job, 2, lanes), job.full, level, limits_of(job)), level};
-}
-
-// Store the results, and return the statuses.
-template <class T, int N> T conclude_lanes(const Job& job, const Lanes<T::kLanes>& lanes, const Search<T, N, N, N>& s) {
-  const auto answer = conclude(s, job.least, limits_of(job));
-  store_game(job, lanes, answer);
-  return answer.status;
-}
-
-// The first tier. A search's state is small, so the last station sets up the game again.
+// The first tier.
 template <int N, class Next> void run_definite(const Job& job, Supply& supply, Next& next) {
   using V = Full<double>;
   const Limits& limits = limits_of(job);
   const auto close = [&](const auto& lanes, const auto& arrival) {
-    auto s = load_search<decltype(arrival.mu), N>(job, lanes);
-    prove(arrival, s, limits);
-    for_open(lanes, conclude_lanes(job, lanes, s), [&](long long task) { next.push(task); });
+    for_open(lanes, game_on_arrival<N, N>(job, lanes, arrival), [&](long long task) { next.push(task); });
   };
   const auto pass_on = [&](const auto& lanes) { for_open(lanes, V(kOpen), [&](long long task) { next.push(task); }); };
 
@@ -52,7 +37,7 @@ template <int N, class Next> void run_definite(const Job& job, Supply& supply, N
 
   tier<double, N>(job, [&](auto type, const auto& lanes) {
     using T = decltype(type);
-    DefiniteSearch<T, N, N> s(load_search<T, N>(job, lanes).game, limits);
+    DefiniteSearch<T, N, N> s(load_search<T, N, N, N>(job, lanes).game, limits);
     if constexpr (T::kLanes == 1) {
       while (any(s.active)) s.step(limits);
       any(s.at.arrived) ? close(lanes, s.at) : pass_on(lanes);
@@ -72,7 +57,7 @@ template <int N> void run_game_at(const Job& job, Supply& supply) {
   const Limits& limits = limits_of(job);
 
   const auto close = [&](const auto& lanes, const auto& s) {
-    for_open(lanes, conclude_lanes(job, lanes, s), [&](long long task) { SAFEGAP_CAREFUL::careful_game(job, task); });
+    for_open(lanes, game_after_search(job, lanes, s), [&](long long task) { SAFEGAP_CAREFUL::careful_game(job, task); });
   };
   auto closing = station<State, V>([&](auto& here) {
     here.state.game.status = select(here.busy(), here.state.game.status, V(kInaccurate));
@@ -92,7 +77,7 @@ template <int N> void run_game_at(const Job& job, Supply& supply) {
 
   auto searches = tier<double, N>(job, [&](auto type, const auto& lanes) {
     using T = decltype(type);
-    Search<T, N, N, N> s = load_search<T, N>(job, lanes);
+    Search<T, N, N, N> s = load_search<T, N, N, N>(job, lanes);
     begin(s, job.least, Flags<T>::all(true));
     if constexpr (T::kLanes == 1) {
       while (any(s.active)) s.step(limits);
@@ -109,10 +94,7 @@ template <int N> void run_game_at(const Job& job, Supply& supply) {
     searches.drain(supply);
   } else {
     tier<double, N>(job, [&](auto type, const auto& lanes) {
-      const auto s = load_search<decltype(type), N>(job, lanes);
-      const auto answer = at_level<decltype(type), N>(s.game, s.request, nullptr, limits);
-      store_game(job, lanes, answer);
-      for_open(lanes, answer.status, [&](long long task) { searches.push(task); });
+      for_open(lanes, game_at_level<decltype(type), N, N, N>(job, lanes), [&](long long task) { searches.push(task); });
     }).drain(supply);
     searches.flush();
   }

@@ -1,9 +1,9 @@
 // `hinf_norm` on the CPU, in float64 whatever is stored. Most tasks pass their first test, and the
 // rest gather in a station for further ones.
 
-#include "cpu/operands.h"
 #include "cpu/station.h"
 #include "cpu/tiers.h"
+#include "tasks/operands.h"
 
 namespace safegap::SAFEGAP_ISA {
 
@@ -21,7 +21,7 @@ void run_norm(const Job& job, Supply& supply) {
   });
   tier<double, kAny>(job, [&](auto type, const auto& lanes) {
     using T = decltype(type);
-    NormSearch<T, kAny, kAny> search = load_norm<T, kAny, kAny>(job, lanes);
+    NormSearch<T, kAny, kAny> search = load_norm<T, kAny, kAny, kAny>(job, lanes);
     if constexpr (T::kLanes == 1) {
       while (any(search.active)) search.step(limits);
     } else if (any(search.active)) {

@@ -1,20 +1,13 @@
 // `dare`, `care`, `dlyap` and `lyap` on the CPU.
 
-#include "control/definite_riccati.h"
-#include "cpu/operands.h"
 #include "cpu/tiers.h"
+#include "tasks/methods.h"
 
 namespace safegap::SAFEGAP_ISA {
 
 template <int N, int M> void run_riccati_at(const Job& job, Supply& supply) {
-  const auto solve = [&](auto type, const auto& lanes) {
-    auto problem = load_riccati<decltype(type), N, M>(job, lanes);
-    return store_riccati(job, lanes, riccati(problem, limits_of(job)));
-  };
-  const auto reduce = [&](auto type, const auto& lanes) {
-    auto problem = load_riccati<decltype(type), N, M>(job, lanes);
-    return store_riccati(job, lanes, definite_riccati(problem, limits_of(job)));
-  };
+  const auto solve = [&](auto type, const auto& lanes) { return riccati_by_doubling<decltype(type), N, M>(job, lanes); };
+  const auto reduce = [&](auto type, const auto& lanes) { return riccati_by_reduction<decltype(type), N, M>(job, lanes); };
   through_tiers<N>(job, supply, SAFEGAP_CAREFUL::careful_riccati, solve, reduce);
 }
 
@@ -30,11 +23,7 @@ void run_riccati(const Job& job, Supply& supply) {
 void run_lyapunov(const Job& job, Supply& supply) {
   with_size(job.in[0].rows, 1, [&](auto size) {
     constexpr int N = size.value;
-    const auto solve = [&](auto type, const auto& lanes) {
-      using T = decltype(type);
-      const Matrix<T, N> F = load<T, N, N>(job, 0, lanes), C = load<T, N, N>(job, 1, lanes);
-      return store_lyapunov(job, lanes, lyapunov(job.discrete, F, C, limits_of(job)));
-    };
+    const auto solve = [&](auto type, const auto& lanes) { return lyapunov_by_squaring<decltype(type), N>(job, lanes); };
     through_tiers<N>(job, supply, SAFEGAP_CAREFUL::careful_lyapunov, solve);
   });
 }

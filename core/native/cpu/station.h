@@ -4,7 +4,7 @@
 // kind for all of its lanes, and runs only when it is full or no more tasks will come.
 #pragma once
 
-#include "cpu/lanes.h"
+#include "cpu/moves.h"
 
 namespace safegap::SAFEGAP_ISA {
 

@@ -5,7 +5,7 @@
 // hard one holds up no others.
 #pragma once
 
-#include "cpu/lanes.h"
+#include "cpu/moves.h"
 
 namespace safegap::SAFEGAP_ISA {
 

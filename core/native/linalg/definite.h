@@ -6,7 +6,7 @@
 namespace safegap::SAFEGAP_ISA {
 
 // Whether a symmetric matrix is positive definite.
-template <class T, int N> SAFEGAP_OUTLINE Flags<T> positive(const Matrix<T, N>& a) {
+template <class T, int N> SAFEGAP_PRIMITIVE Flags<T> positive(const Matrix<T, N>& a) {
   Matrix<T, N> factors = a;
   return eliminate(factors);
 }
@@ -17,7 +17,7 @@ template <class T, int N> Flags<T> semidefinite(const Matrix<T, N>& a, double to
 }
 
 // ‖a − aᵀ‖/2‖a‖, in sums of magnitudes.
-template <class T, int N> SAFEGAP_OUTLINE Narrow<T> asymmetry(const Matrix<T, N>& a) {
+template <class T, int N> SAFEGAP_PRIMITIVE Narrow<T> asymmetry(const Matrix<T, N>& a) {
   Narrow<T> skew = 0.0;
   for (int i = 1; i < a.rows(); ++i)
     for (int j = 0; j < i; ++j) skew = skew + magnitude(a(i, j) - a(j, i));

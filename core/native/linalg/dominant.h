@@ -18,17 +18,17 @@ template <class T, int N> SAFEGAP_OUTLINE Vector<T, N> leading_column(const Matr
   const int n = power.rows();
   Vector<T, N> column(n, 1);
   Narrow<T> largest = magnitude(power(0, 0));
-  for (int i = 0; i < n; ++i) column[i] = power(i, 0);
+  for_each<N>(0, n, SAFEGAP_BODY(i) { column[i] = power(i, 0); });
   for (int j = 1; j < n; ++j) {
     const Flags<T> better = magnitude(power(j, j)) > largest;
     largest = max(largest, magnitude(power(j, j)));
-    for (int i = 0; i < n; ++i) column[i] = select(better, power(i, j), column[i]);
+    for_each<N>(0, n, SAFEGAP_BODY(i) { column[i] = select(better, power(i, j), column[i]); });
   }
   column = power * column;
   const auto length = sqrt(real(inner(column, column)));
   const Flags<T> found = narrow(length) > 0.0;
   column = T(1.0 / length) * column;
-  for (int i = 0; i < n; ++i) column[i] = select(found, column[i], T(i == 0));
+  for_each<N>(0, n, SAFEGAP_BODY(i) { column[i] = select(found, column[i], T(i == 0)); });
   return column;
 }
 

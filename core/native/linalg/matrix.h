@@ -4,17 +4,15 @@
 // written once for both.
 #pragma once
 
-#include "linalg/pack.h"
+#include "linalg/loops.h"
 
 namespace safegap {
-// Memory for matrices of run-time size, from cpu/pool.cc.
+// Memory for matrices of run-time size, from cpu/pool.cc or gpu/pool.h.
 void* acquire(unsigned long bytes);
 void release(void* block, unsigned long bytes);
 }  // namespace safegap
 
 namespace safegap::SAFEGAP_ISA {
-
-constexpr int kAny = 0;
 
 template <int kValue> struct Size {
   static constexpr int value = kValue;
@@ -39,13 +37,16 @@ template <class T, int R, int C> struct Storage<T, R, C, false> {
   SAFEGAP_INLINE Storage(int rows, int cols) : height(rows), width(cols) {
     data = static_cast<T*>(acquire(bytes()));
   }
-  SAFEGAP_OUTLINE Storage(const Storage& other) : height(other.height), width(other.width) {
-    if (other.data) data = static_cast<T*>(__builtin_memcpy(acquire(bytes()), other.data, bytes()));
+  SAFEGAP_PRIMITIVE Storage(const Storage& other) : height(other.height), width(other.width) {
+    if (!other.data) return;
+    data = static_cast<T*>(acquire(bytes()));
+    if constexpr (kTeam > 1) for_each<kAny>(0, height * width, SAFEGAP_BODY(k) { data[k] = other.data[k]; });
+    else __builtin_memcpy(static_cast<void*>(data), other.data, bytes());
   }
   SAFEGAP_INLINE Storage(Storage&& other) : data(other.data), height(other.height), width(other.width) {
     other.data = nullptr;
   }
-  SAFEGAP_OUTLINE Storage& operator=(Storage other) {
+  SAFEGAP_PRIMITIVE Storage& operator=(Storage other) {
     if (data) release(data, bytes());
     data = other.data, height = other.height, width = other.width;
     other.data = nullptr;
@@ -73,17 +74,7 @@ template <class T, int R, int C = R> struct Matrix : Storage<T, R, C> {
 
 template <class T, int N> using Vector = Matrix<T, N, 1>;
 
-#define SAFEGAP_MATRIX template <class T, int R, int C> SAFEGAP_OUTLINE
-
-// A loop that is unrolled where the dimension N is fixed, so that the entries can stay in registers.
-template <int N, class F> SAFEGAP_INLINE void over(int begin, int end, F body) {
-  if constexpr (N != kAny) {
-    SAFEGAP_UNROLL for (int i = begin; i < end; ++i) body(i);
-  } else {
-    for (int i = begin; i < end; ++i) body(i);
-  }
-}
-#define SAFEGAP_BODY(index) [&](int index) __attribute__((always_inline))
+#define SAFEGAP_MATRIX template <class T, int R, int C> SAFEGAP_PRIMITIVE
 
 // The matrix of `entry(k)`, in the shape of `like`.
 template <class T, int R, int C, class F>
@@ -92,7 +83,9 @@ SAFEGAP_INLINE auto entrywise(const Matrix<T, R, C>& like, F entry) {
   Matrix<U, R, C> made(like.rows(), like.cols());
   U* __restrict out = made.data;
   if constexpr (R * C != 0) {
-    _Pragma("GCC unroll 4") for (int k = 0; k < R * C; ++k) out[k] = entry(k);
+    SAFEGAP_UNROLL_SOME for (int k = 0; k < R * C; ++k) out[k] = entry(k);
+  } else if constexpr (kTeam > 1) {
+    for_each<kAny>(0, like.count(), SAFEGAP_BODY(k) { out[k] = entry(k); });
   } else {
     SAFEGAP_APART for (int k = 0, count = like.count(); k < count; ++k) out[k] = entry(k);
   }
@@ -101,7 +94,7 @@ SAFEGAP_INLINE auto entrywise(const Matrix<T, R, C>& like, F entry) {
 
 SAFEGAP_MATRIX Matrix<T, R, C> filled(int rows, int cols, T value) {
   Matrix<T, R, C> made(rows, cols);
-  for (int k = 0; k < made.count(); ++k) made[k] = value;
+  for_each<R * C>(0, made.count(), SAFEGAP_BODY(k) { made[k] = value; });
   return made;
 }
 SAFEGAP_MATRIX Matrix<T, R, C> zeros_like(const Matrix<T, R, C>& a) {
@@ -128,7 +121,7 @@ SAFEGAP_MATRIX Matrix<Narrow<T>, R, C> magnitude(const Matrix<T, R, C>& a) {
   return entrywise(a, [x = a.data](int k) { return magnitude(x[k]); });
 }
 // The same numbers in a wider or narrower type.
-template <class U, class T, int R, int C> SAFEGAP_OUTLINE Matrix<U, R, C> as(const Matrix<T, R, C>& a) {
+template <class U, class T, int R, int C> SAFEGAP_PRIMITIVE Matrix<U, R, C> as(const Matrix<T, R, C>& a) {
   if constexpr (!kSame<U, T> && kSame<U, Narrow<T>>)
     return entrywise(a, [x = a.data](int k) { return narrow(x[k]); });
   else return entrywise(a, [x = a.data](int k) { return U(x[k]); });
@@ -137,18 +130,16 @@ template <class U, class T, int R, int C> SAFEGAP_OUTLINE Matrix<U, R, C> as(con
 // The conjugate transpose.
 SAFEGAP_MATRIX Matrix<T, C, R> transposed(const Matrix<T, R, C>& a) {
   Matrix<T, C, R> made(a.cols(), a.rows());
-  for (int i = 0; i < a.rows(); ++i)
-    for (int j = 0; j < a.cols(); ++j) made(j, i) = conj(a(i, j));
+  for_entries<R, C>(a.rows(), a.cols(), SAFEGAP_ENTRY(i, j) { made(j, i) = conj(a(i, j)); });
   return made;
 }
 // a + aᵀ
-template <class T, int N> SAFEGAP_OUTLINE Matrix<T, N> doubled(const Matrix<T, N>& a) {
+template <class T, int N> SAFEGAP_PRIMITIVE Matrix<T, N> doubled(const Matrix<T, N>& a) {
   Matrix<T, N> made(a.rows(), a.rows());
-  for (int i = 0; i < a.rows(); ++i)
-    for (int j = 0; j <= i; ++j) {
-      const T sum = a(i, j) + conj(a(j, i));
-      made(j, i) = conj(sum), made(i, j) = sum;
-    }
+  for_upper<N>(a.rows(), SAFEGAP_ENTRY(i, j) {
+    const T sum = a(j, i) + conj(a(i, j));
+    made(i, j) = conj(sum), made(j, i) = sum;
+  });
   return made;
 }
 template <class T, int N> SAFEGAP_INLINE Matrix<T, N> symmetric(const Matrix<T, N>& a) {
@@ -156,7 +147,7 @@ template <class T, int N> SAFEGAP_INLINE Matrix<T, N> symmetric(const Matrix<T, 
 }
 template <class T, int N>
 SAFEGAP_INLINE void add_identity(Matrix<T, N>& a, typename Matrix<T, N>::Entry s) {
-  for (int i = 0; i < a.rows(); ++i) a(i, i) = a(i, i) + s;
+  for_each<N>(0, a.rows(), SAFEGAP_BODY(i) { a(i, i) = a(i, i) + s; });
 }
 // a + s I
 template <class T, int N>
@@ -167,7 +158,7 @@ SAFEGAP_INLINE Matrix<T, N> shifted(Matrix<T, N> a, typename Matrix<T, N>::Entry
 // a + s diag(d)
 template <class T, int N>
 SAFEGAP_INLINE Matrix<T, N> shifted(Matrix<T, N> a, Narrow<T> s, const Vector<Narrow<T>, N>& d) {
-  for (int i = 0; i < a.rows(); ++i) a(i, i) = a(i, i) + T(s * d[i]);
+  for_each<N>(0, a.rows(), SAFEGAP_BODY(i) { a(i, i) = a(i, i) + T(s * d[i]); });
   return a;
 }
 template <class T, int N> SAFEGAP_INLINE Matrix<T, N> identity(int n) {
@@ -180,9 +171,7 @@ template <class T, int N> SAFEGAP_INLINE Matrix<T, N> identity(int n) {
 SAFEGAP_MATRIX Matrix<T, R, C> scaled(const Vector<Narrow<T>, R>& left, const Matrix<T, R, C>& a,
                                       const Vector<Narrow<T>, C>& right) {
   Matrix<T, R, C> made(a.rows(), a.cols());
-  for (int i = 0; i < a.rows(); ++i)
-    for (int j = 0; j < a.cols(); ++j)
-      made(i, j) = a(i, j) * T(left[i]) * T(right[j]);
+  for_entries<R, C>(a.rows(), a.cols(), SAFEGAP_ENTRY(i, j) { made(i, j) = a(i, j) * T(left[i]) * T(right[j]); });
   return made;
 }
 template <class T, int N> SAFEGAP_INLINE Vector<T, N> ones(int n) { return filled<T, N, 1>(n, 1, 1.0); }
@@ -197,6 +186,10 @@ SAFEGAP_MATRIX Matrix<T, R, C> scaled_columns(const Matrix<T, R, C>& a, const Ve
 template <class F> SAFEGAP_INLINE auto summed(int count, F term) {
   using U = decltype(term(0));
   U s0 = 0.0, s1 = 0.0, s2 = 0.0, s3 = 0.0;
+  if constexpr (kTeam > 1) {
+    SAFEGAP_ROLLED for (int k = member(); k < count; k += kTeam) s0 = s0 + term(k);
+    return team_sum(s0);
+  }
   int k = 0;
   for (; k + 4 <= count; k += 4)
     s0 = s0 + term(k), s1 = s1 + term(k + 1), s2 = s2 + term(k + 2), s3 = s3 + term(k + 3);
@@ -222,7 +215,7 @@ template <class T, int N> SAFEGAP_INLINE T trace(const Matrix<T, N>& a) {
 }
 template <class T, int N> SAFEGAP_INLINE Vector<Narrow<T>, N> diagonal_magnitude(const Matrix<T, N>& a) {
   Vector<Narrow<T>, N> made(a.rows(), 1);
-  for (int i = 0; i < a.rows(); ++i) made[i] = magnitude(a(i, i));
+  for_each<N>(0, a.rows(), SAFEGAP_BODY(i) { made[i] = magnitude(a(i, i)); });
   return made;
 }
 SAFEGAP_MATRIX Flags<T> finite(const Matrix<T, R, C>& a) {
@@ -232,7 +225,7 @@ SAFEGAP_MATRIX Flags<T> finite(const Matrix<T, R, C>& a) {
 // |a| v and |a|ᵀ v. Bounds on rounding are chains of these, so they cost no matrix product.
 SAFEGAP_MATRIX Vector<Narrow<T>, R> spread(const Matrix<T, R, C>& a, const Vector<Narrow<T>, C>& v) {
   Vector<Narrow<T>, R> made(a.rows(), 1);
-  over<R>(0, a.rows(), SAFEGAP_BODY(i) {
+  for_each<R>(0, a.rows(), SAFEGAP_BODY(i) {
     Narrow<T> sum = 0.0;
     over<C>(0, a.cols(), SAFEGAP_BODY(j) { sum = fma(magnitude(a(i, j)), v[j], sum); });
     made[i] = sum;
@@ -241,8 +234,8 @@ SAFEGAP_MATRIX Vector<Narrow<T>, R> spread(const Matrix<T, R, C>& a, const Vecto
 }
 SAFEGAP_MATRIX Vector<Narrow<T>, C> spread_back(const Matrix<T, R, C>& a, const Vector<Narrow<T>, R>& v) {
   Vector<Narrow<T>, C> made(a.cols(), 1);
-  if constexpr (Narrow<T>::kLanes > 1) {
-    over<C>(0, a.cols(), SAFEGAP_BODY(j) {
+  if constexpr (Narrow<T>::kLanes > 1 || kTeam > 1) {
+    for_each<C>(0, a.cols(), SAFEGAP_BODY(j) {
       Narrow<T> sum = magnitude(a(0, j)) * v[0];
       over<R>(1, a.rows(), SAFEGAP_BODY(i) { sum = fma(magnitude(a(i, j)), v[i], sum); });
       made[j] = sum;

@@ -4,18 +4,7 @@
 // depend on the lane or the width that it was given.
 #pragma once
 
-#if defined(__AVX2__)
-#include <immintrin.h>
-#endif
-
-#define SAFEGAP_INLINE inline __attribute__((always_inline))
-#define SAFEGAP_OUTLINE __attribute__((noinline))
-#define SAFEGAP_UNROLL _Pragma("GCC unroll 16")
-#if defined(__clang__)
-#define SAFEGAP_APART
-#else
-#define SAFEGAP_APART _Pragma("GCC ivdep")  // the loop's writes do not overlap its reads
-#endif
+#include "linalg/target.h"
 
 namespace safegap::SAFEGAP_ISA {
 
@@ -46,7 +35,9 @@ template <> struct Format<float> {
 };
 
 template <class S, int W> struct Register {
+#if !defined(__CUDACC_RTC__)
   typedef S Raw __attribute__((vector_size(sizeof(S) * W)));
+#endif
 };
 template <class S> struct Register<S, 1> {
   using Raw = S;
@@ -122,7 +113,7 @@ template <class S, int W> struct Pack {
     if constexpr (W == 1) return raw;
     else return raw[lane];
   }
-  SAFEGAP_INLINE void set(int lane, S value) { reinterpret_cast<S*>(&raw)[lane] = value; }
+  SAFEGAP_INLINE void set(int lane, S value) { reinterpret_cast<S*>(&raw)[W == 1 ? 0 : lane] = value; }
 
   friend SAFEGAP_INLINE Pack operator+(Pack a, Pack b) { return of(a.raw + b.raw); }
   friend SAFEGAP_INLINE Pack operator-(Pack a, Pack b) { return of(a.raw - b.raw); }
@@ -150,7 +141,7 @@ template <class S, int W> struct Pack {
 
   // a b + c, in one rounding where the processor can.
   friend SAFEGAP_INLINE Pack fma(Pack a, Pack b, Pack c) {
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#if defined(SAFEGAP_FMA)
     constexpr bool kDouble = kSame<S, double>;
     if constexpr (W == 1 && kDouble) return of(__builtin_fma(a.raw, b.raw, c.raw));
     else if constexpr (W == 1) return of(__builtin_fmaf(a.raw, b.raw, c.raw));
@@ -197,18 +188,6 @@ template <class S, int W> struct Pack {
   // The inverse of a power of two.
   friend SAFEGAP_INLINE Pack exact_inverse(Pack a) { return of_bits(2 * Format<S>::kOne - a.bits()); }
 };
-
-// Lane i of the result is lane `picks[i]` of a, or of b if that is W or more.
-template <class Raw, class Picks> SAFEGAP_INLINE Raw shuffled(Raw a, Raw b, Picks picks) {
-#if defined(__clang__)
-  constexpr int kWidth = sizeof a / sizeof a[0];
-  Raw made;
-  for (int i = 0; i < kWidth; ++i) made[i] = picks[i] < kWidth ? a[picks[i]] : b[picks[i] - kWidth];
-  return made;
-#else
-  return __builtin_shuffle(a, b, picks);
-#endif
-}
 
 using Real = Pack<double, 1>;
 

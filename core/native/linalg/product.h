@@ -1,7 +1,7 @@
 // Matrix products, in blocks that stay in registers.
 //
 // With many lanes every entry is a vector. With one, a vector holds neighbouring columns instead.
-// Both sum over the inner index in order, so they agree to the bit.
+// In a team each thread takes an entry. All sum over the inner index in order, and agree to the bit.
 #pragma once
 
 #include "linalg/matrix.h"
@@ -14,7 +14,7 @@ template <class T> struct Run {
   using Type = T;
 };
 template <class S> struct Run<Pack<S, 1>> {
-  static constexpr int kLength = SAFEGAP_BYTES / sizeof(S);
+  static constexpr int kLength = SAFEGAP_BYTES > sizeof(S) ? SAFEGAP_BYTES / sizeof(S) : 1;
   using Type = Pack<S, kLength>;
 };
 
@@ -71,7 +71,7 @@ template <class T> constexpr int kBlockRows = kPlain<T> ? 4 : 2;
 template <class T> constexpr int kBlockRuns = SAFEGAP_BYTES == 64 && kPlain<T> ? 4 : 2;
 
 // I rows of the product, up to column `end`. A last run that would overhang is moved back.
-template <class V, int I, class T> SAFEGAP_OUTLINE void strip(const Operands<T>& operands, int i0, int end) {
+template <class V, int I, class T> SAFEGAP_PRIMITIVE void strip(const Operands<T>& operands, int i0, int end) {
   constexpr int kStep = sizeof(V) / sizeof(T), kRuns = kBlockRuns<T>;
   const Operands<T> p = operands;
   int j = 0;
@@ -93,10 +93,24 @@ template <class V, class T> SAFEGAP_INLINE void strips(const Operands<T>& p, int
 }
 
 // With `lower`, entries above the diagonal may be left out.
-template <class T> SAFEGAP_OUTLINE void multiply(const Operands<T>& p, int rows, bool lower) {
+template <class T> SAFEGAP_PRIMITIVE void multiply(const Operands<T>& p, int rows, bool lower) {
   if constexpr (Run<T>::kLength > 1)
     if (p.cols >= Run<T>::kLength) return strips<typename Run<T>::Type>(p, rows, lower);
   strips<T>(p, rows, lower);
+}
+
+// Entry (k, j) of b is at `k * b_inner + j * b_column`. A symmetric product is always mirrored.
+template <class T>
+SAFEGAP_PRIMITIVE void multiply_in_team(const Operands<T> p, int rows, int b_inner, int b_column, bool symmetric) {
+  const auto entry = SAFEGAP_ENTRY(i, j) {
+    const T *a = p.a + i * p.a_row, *b = p.b + j * b_column;
+    T sum = *a * *b;
+    for (int k = 1; k < p.depth; ++k) sum = fma(a[k * p.a_inner], b[k * b_inner], sum);
+    if (symmetric) p.c[j * p.cols + i] = conj(sum);
+    p.c[i * p.cols + j] = sum;
+  };
+  if (symmetric) for_upper<kAny>(rows, SAFEGAP_ENTRY(i, j) { entry(j, i); });
+  else for_entries<kAny, kAny>(rows, p.cols, entry);
 }
 
 enum Side { kAsIs, kFlipped };
@@ -130,6 +144,11 @@ SAFEGAP_INLINE Matrix<T, R, C> inline_product(const Matrix<T, RA, CA>& a, const 
       for (int i = 0; i < R; ++i) row(i);
     }
     return c;
+  } else if constexpr (kTeam > 1) {
+    Matrix<T, R, C> c(rows, cols);
+    multiply_in_team<T>({a.data, b.data, c.data, kLeft ? 1 : depth, kLeft ? rows : 1, depth, cols}, rows,
+                        kRight ? 1 : cols, kRight ? depth : 1, kSymmetric);
+    return c;
   } else if constexpr (kRight) {
     return inline_product<R, C, kLeft, kAsIs, kSymmetric, kMirrored>(a, transposed(b));
   } else {
@@ -143,7 +162,7 @@ SAFEGAP_INLINE Matrix<T, R, C> inline_product(const Matrix<T, RA, CA>& a, const 
 }
 
 template <int R, int C, Side kLeft, Side kRight, bool kSymmetric, class T, int RA, int CA, int RB, int CB>
-SAFEGAP_OUTLINE Matrix<T, R, C> product(const Matrix<T, RA, CA>& a, const Matrix<T, RB, CB>& b) {
+SAFEGAP_PRIMITIVE Matrix<T, R, C> product(const Matrix<T, RA, CA>& a, const Matrix<T, RB, CB>& b) {
   return inline_product<R, C, kLeft, kRight, kSymmetric>(a, b);
 }
 

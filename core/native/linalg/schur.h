@@ -22,7 +22,7 @@ class Schur {
     for (int last = n - 1, stalled = 0; last > 0 && converged;) {
       int first = last;
       while (first > 0 && !negligible(first, scale)) --first;
-      if (first > 0) T(first, first - 1) = 0.0;
+      if (first > 0) put(T(first, first - 1), 0.0);
       if (first == last) {
         --last, stalled = 0;
         continue;
@@ -62,7 +62,7 @@ class Schur {
 
   void annihilate(int i, int column) {
     rotate(i, T(i, column), T(i + 1, column), column);
-    T(i + 1, column) = 0.0;
+    put(T(i + 1, column), 0.0);
   }
 
   // Apply the similarity in the plane (i, i + 1) that takes (x, y) onto the first axis.
@@ -74,8 +74,8 @@ class Schur {
       const Number first = p;
       p = c * first + s * q, q = conj(c) * q - conj(s) * first;
     };
-    for (int j = from; j < T.rows(); ++j) turn(T(i, j), T(i + 1, j), conj(c), conj(s));
-    for (int k = 0; k < T.rows(); ++k) turn(T(k, i), T(k, i + 1), c, s), turn(U(k, i), U(k, i + 1), c, s);
+    for_each<kAny>(from, T.rows(), SAFEGAP_BODY(j) { turn(T(i, j), T(i + 1, j), conj(c), conj(s)); });
+    for_each<kAny>(0, T.rows(), SAFEGAP_BODY(k) { turn(T(k, i), T(k, i + 1), c, s), turn(U(k, i), U(k, i + 1), c, s); });
   }
 };
 

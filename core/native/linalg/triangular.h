@@ -49,7 +49,7 @@ SAFEGAP_INLINE void substitute_runs(const Matrix<T, N>& factors, const T* __rest
 
 // A last run that would overhang is moved back, and repeats some columns.
 template <Sweep kSweep, class V, class T, int N>
-SAFEGAP_OUTLINE void substitute_columns(const Matrix<T, N>& factors, const T* right, T* x, int cols) {
+SAFEGAP_PRIMITIVE void substitute_columns(const Matrix<T, N>& factors, const T* right, T* x, int cols) {
   constexpr int kStep = sizeof(V) / sizeof(T);
   int j = 0;
   const auto take = [&](auto runs) {
@@ -73,6 +73,8 @@ SAFEGAP_INLINE Matrix<T, N, C> substitute(const Matrix<T, N>& factors, const Mat
   Matrix<T, N, C> x(right.rows(), right.cols());
   if constexpr (N * C != 0) {
     substitute_runs<kSweep, T, C>(factors, right.data, x.data, C);
+  } else if constexpr (kTeam > 1) {
+    for_each<kAny>(0, x.cols(), SAFEGAP_BODY(j) { substitute_runs<kSweep, T, 1>(factors, right.data + j, x.data + j, x.cols()); });
   } else if (Run<T>::kLength > 1 && x.cols() >= Run<T>::kLength) {
     substitute_columns<kSweep, typename Run<T>::Type>(factors, right.data, x.data, x.cols());
   } else {

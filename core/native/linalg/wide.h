@@ -27,7 +27,7 @@ template <class V> struct Twice {
   }
   static SAFEGAP_INLINE Twice exact_product(V a, V b) {
     const V product = a * b;
-#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#if defined(SAFEGAP_FMA)
     return {product, fma(a, b, -product)};
 #else
     const auto head = [](V x) {

@@ -6,7 +6,7 @@ import pytest
 import scipy.linalg as sl
 
 import oracles
-from safegap._control.kernels import native
+from safegap._control.kernels.native import CPU as native
 
 pytestmark = pytest.mark.parametrize("backend", ["native"], indirect=True)
 BIG = 32

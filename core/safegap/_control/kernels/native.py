@@ -1,7 +1,8 @@
 """The native back end: the functions of `portable.py`, each as one call into `core/native`."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +16,31 @@ LARGEST = 256
 """Beyond this many rows or columns, LAPACK's blocked routines win."""
 
 
-class _Kernel(enum.IntEnum):
-    """As `Kernel` in job.h."""
+class Kernel(enum.IntEnum):
+    """As `Kernel` in job.h. The functions below have these names."""
 
     RICCATI, LYAPUNOV, STEIN, SOLVE, PULL_BACK, GAME, NORM = range(7)
+
+
+class Request(NamedTuple):
+    """What a call asks for, apart from its operands."""
+
+    kernel: Kernel
+    discrete: bool = False
+    full: bool = False
+    least: bool = False
+
+    def attributes(self) -> dict[str, Any]:
+        return self._asdict() | {"kernel": np.int32(self.kernel)}
+
+
+Call = Callable[[Request, Sequence[Array], Sequence[jax.ShapeDtypeStruct]], Sequence[Array]]
+
+
+def _on_cpu(
+    request: Request, stacks: Sequence[Array], results: Sequence[jax.ShapeDtypeStruct]
+) -> Sequence[Array]:
+    return jax.ffi.ffi_call(TARGET, results)(*stacks, **request.attributes())
 
 
 _Result = tuple[int, ...] | type
@@ -27,59 +49,57 @@ _Result = tuple[int, ...] | type
 _VERDICT = (jnp.int32, jnp.bool_, jnp.bool_)
 
 
-def riccati(
-    discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array | None = None
-) -> contract.Riccati:
-    n, m = B.shape[1:]
-    results = [(n, n), (m, n), (n, n), (), *_VERDICT]
-    return contract.Riccati(*_call(_Kernel.RICCATI, [A, B, Q, R, S], results, discrete))
+class Kernels(NamedTuple):
+    call: Call
+
+    def riccati(
+        self, discrete: bool, A: Array, B: Array, Q: Array, R: Array, S: Array | None = None
+    ) -> contract.Riccati:
+        n, m = B.shape[1:]
+        request, results = Request(Kernel.RICCATI, discrete), [(n, n), (m, n), (n, n), ()]
+        return contract.Riccati(*self._run(request, [A, B, Q, R, S], [*results, *_VERDICT]))
+
+    def lyapunov(self, discrete: bool, F: Array, C: Array) -> contract.Lyapunov:
+        request = Request(Kernel.LYAPUNOV, discrete)
+        return contract.Lyapunov(*self._run(request, [F, C], [C.shape[1:], *_VERDICT]))
+
+    def stein(self, discrete: bool, Phi: Array, C: Array) -> Array:
+        return self._run(Request(Kernel.STEIN, discrete), [Phi, C], [C.shape[1:]])[0]
+
+    def solve(self, matrix: Array, right: Array) -> Array:
+        return self._run(Request(Kernel.SOLVE), [matrix, right], [right.shape[1:]])[0]
+
+    def pull_back(self, discrete: bool, wanted: Sequence[int], *stacks: Array) -> list[Array]:
+        n, m = stacks[0].shape[1:]
+        shapes = [(n, n), (n, m), (n, n), (m, m), (n, m)]
+        results = [shape if index in wanted else (0, 0) for index, shape in enumerate(shapes)]
+        found = self._run(Request(Kernel.PULL_BACK, discrete), stacks, results)
+        return [found[index] for index in wanted]
+
+    def game(self, discrete: bool, full: bool, least: bool, *stacks: Array) -> contract.Game:
+        (n, m), p = stacks[1].shape[1:], stacks[2].shape[2]
+        results = [(), (), (n, n), (m, n), (m, p), *_VERDICT, (), jnp.bool_, (n, n), (n, n), (1, n)]
+        request = Request(Kernel.GAME, discrete, full, least)
+        return contract.Game(*self._run(request, stacks, results))
+
+    def norm(
+        self, discrete: bool, A: Array, B: Array, C: Array, D: Array | None = None
+    ) -> contract.Norm:
+        request = Request(Kernel.NORM, discrete)
+        return contract.Norm(*self._run(request, [A, B, C, D], [(), (), *_VERDICT]))
+
+    def _run(
+        self, request: Request, operands: Sequence[Array | None], results: Sequence[_Result]
+    ) -> Sequence[Array]:
+        stacks = [x for x in operands if x is not None]
+        tasks = max(len(x) for x in stacks)
+        described = [
+            jax.ShapeDtypeStruct((tasks, *result), stacks[0].dtype)
+            if isinstance(result, tuple)
+            else jax.ShapeDtypeStruct((tasks,), result)
+            for result in results
+        ]
+        return self.call(request, stacks, described)
 
 
-def lyapunov(discrete: bool, F: Array, C: Array) -> contract.Lyapunov:
-    return contract.Lyapunov(*_call(_Kernel.LYAPUNOV, [F, C], [C.shape[1:], *_VERDICT], discrete))
-
-
-def stein(discrete: bool, Phi: Array, C: Array) -> Array:
-    return _call(_Kernel.STEIN, [Phi, C], [C.shape[1:]], discrete)[0]
-
-
-def solve(matrix: Array, right: Array) -> Array:
-    return _call(_Kernel.SOLVE, [matrix, right], [right.shape[1:]])[0]
-
-
-def pull_back(discrete: bool, wanted: Sequence[int], *stacks: Array) -> list[Array]:
-    n, m = stacks[0].shape[1:]
-    shapes = [(n, n), (n, m), (n, n), (m, m), (n, m)]
-    results = [shape if index in wanted else (0, 0) for index, shape in enumerate(shapes)]
-    found = _call(_Kernel.PULL_BACK, stacks, results, discrete)
-    return [found[index] for index in wanted]
-
-
-def game(discrete: bool, full: bool, least: bool, *stacks: Array) -> contract.Game:
-    (n, m), p = stacks[1].shape[1:], stacks[2].shape[2]
-    results = [(), (), (n, n), (m, n), (m, p), *_VERDICT, (), jnp.bool_, (n, n), (n, n), (1, n)]
-    return contract.Game(*_call(_Kernel.GAME, stacks, results, discrete, full, least))
-
-
-def norm(discrete: bool, A: Array, B: Array, C: Array, D: Array | None = None) -> contract.Norm:
-    return contract.Norm(*_call(_Kernel.NORM, [A, B, C, D], [(), (), *_VERDICT], discrete))
-
-
-def _call(
-    kernel: _Kernel,
-    operands: Sequence[Array | None],
-    results: Sequence[_Result],
-    discrete: bool = False,
-    full: bool = False,
-    least: bool = False,
-) -> Sequence[Array]:
-    stacks = [x for x in operands if x is not None]
-    tasks = max(len(x) for x in stacks)
-    described = [
-        jax.ShapeDtypeStruct((tasks, *result), stacks[0].dtype)
-        if isinstance(result, tuple)
-        else jax.ShapeDtypeStruct((tasks,), result)
-        for result in results
-    ]
-    call = jax.ffi.ffi_call(TARGET, described)
-    return call(*stacks, kernel=np.int32(kernel), discrete=discrete, full=full, least=least)
+CPU = Kernels(_on_cpu)

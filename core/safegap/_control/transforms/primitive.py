@@ -17,7 +17,7 @@ from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from safegap._control.kernels import native, portable
+from safegap._control.kernels import cuda, native, portable
 from safegap._linalg import tiles
 
 Output = tuple[tuple[int, ...], Any]
@@ -80,12 +80,19 @@ def _describe(*stacks: Any, operation: Operation) -> list[ShapedArray]:
     ]
 
 
-def _lower(context: Any, *values: Any, operation: Operation, on_cpu: bool) -> Any:
-    small = max(max(x.shape[1:]) for x in context.avals_in) <= native.LARGEST
-    if on_cpu and small and operation.backend == "native":
-        kernel = getattr(native, operation.kernel)
-    else:
-        kernel = functools.partial(getattr(portable, operation.kernel), on_cpu=on_cpu)
+def _kernel(context: Any, operation: Operation, platform: str | None) -> Kernel:
+    name, size = operation.kernel, max(max(x.shape[1:]) for x in context.avals_in)
+    if operation.backend == "native":
+        if platform == "cpu" and size <= native.LARGEST:
+            return getattr(native.CPU, name)
+        # Fused code is for the GPU that is here, and an exported program may run on any.
+        if platform == "cuda" and not context.module_context.lowering_parameters.for_export:
+            return cuda.kernel(name)
+    return functools.partial(getattr(portable, name), on_cpu=platform == "cpu")
+
+
+def _lower(context: Any, *values: Any, operation: Operation, platform: str | None) -> Any:
+    kernel = _kernel(context, operation, platform)
 
     def evaluate(*stacks: Array) -> Sequence[Array]:
         if tiles.count(*stacks) == 0:
@@ -148,8 +155,8 @@ _solver = Primitive("safegap_solver")
 _solver.multiple_results = True
 _solver.def_impl(_run)
 _solver.def_abstract_eval(_describe)
-mlir.register_lowering(_solver, functools.partial(_lower, on_cpu=False))
-mlir.register_lowering(_solver, functools.partial(_lower, on_cpu=True), platform="cpu")
+for _platform in (None, "cpu", "cuda"):
+    mlir.register_lowering(_solver, functools.partial(_lower, platform=_platform), _platform)
 batching.primitive_batchers[_solver] = _batch
 ad.primitive_jvps[_solver] = _differentiate
 ad.primitive_transposes[_solver] = _transpose

@@ -5,7 +5,7 @@
 #include "control/lyapunov.h"
 #include "control/norm.h"
 #include "control/riccati.h"
-#include "cpu/lanes.h"
+#include "tasks/lanes.h"
 
 namespace safegap::SAFEGAP_ISA {
 
@@ -44,6 +44,12 @@ template <class T, int N, int M> SAFEGAP_INLINE Problem<T, N, M> load_plant(cons
           {}, load_weight<T, M>(job, 4, lanes)};
 }
 
+template <class T, int N, int M, int P> Search<T, N, M, P> load_search(const Job& job, const Lanes<T::kLanes>& lanes) {
+  const T level = load<T, 1, 1>(job, 5, lanes)[0];
+  const Problem<T, N, M> plant = load_plant<T, N, M>(job, lanes);
+  return {Game<T, N, M, P>(plant, load<T, N, P>(job, 2, lanes), job.full, level, limits_of(job)), level};
+}
+
 template <class T, int N, int M, int P>
 SAFEGAP_OUTLINE void store_game(const Job& job, const Lanes<T::kLanes>& lanes, const GameAnswer<T, N, M, P>& answer) {
   using V = Narrow<T>;
@@ -65,10 +71,10 @@ SAFEGAP_OUTLINE void store_game(const Job& job, const Lanes<T::kLanes>& lanes, c
 }
 
 // A, B, C and perhaps D.
-template <class T, int N, int P> NormSearch<T, N, P> load_norm(const Job& job, const Lanes<T::kLanes>& lanes) {
+template <class T, int N, int P, int O> NormSearch<T, N, P> load_norm(const Job& job, const Lanes<T::kLanes>& lanes) {
   const bool direct = job.inputs == 4;
-  return {job.discrete, load<T, N, N>(job, 0, lanes), load<T, N, P>(job, 1, lanes), load<T, N, N>(job, 2, lanes),
-          direct ? load<T, N, P>(job, 3, lanes) : filled<T, N, P>(job.in[2].rows, job.in[1].cols, 0.0), direct};
+  return {job.discrete, load<T, N, N>(job, 0, lanes), load<T, N, P>(job, 1, lanes), load<T, O, N>(job, 2, lanes),
+          direct ? load<T, O, P>(job, 3, lanes) : filled<T, O, P>(job.in[2].rows, job.in[1].cols, 0.0), direct};
 }
 
 template <class T, int N, int P> void store_norm(const Job& job, const Lanes<T::kLanes>& lanes, const NormSearch<T, N, P>& s) {

@@ -1,22 +1,9 @@
 // Moving tasks between XLA's buffers and the lanes of a vector.
 #pragma once
 
-#include "control/limits.h"
-#include "job.h"
-#include "linalg/matrix.h"
+#include "tasks/lanes.h"
 
 namespace safegap::SAFEGAP_ISA {
-
-// The task in each lane. Idle lanes repeat a busy one, so that they take no branch of their own.
-template <int W> struct Lanes {
-  long long task[W];
-  unsigned busy;  // a bit for each lane
-};
-
-// Call `use` with the number of each bit that is set.
-template <class F> SAFEGAP_INLINE void for_bits(unsigned bits, F use) {
-  for (; bits; bits &= bits - 1) use(__builtin_ctz(bits));
-}
 
 // With a task in every lane, as loading needs. The first lane must be busy.
 template <int W> Lanes<W> padded(Lanes<W> lanes) {
@@ -24,7 +11,17 @@ template <int W> Lanes<W> padded(Lanes<W> lanes) {
   return lanes;
 }
 
-inline const Limits& limits_of(const Job& job) { return job.single ? kSingle : kDouble; }
+// Lane i of the result is lane `picks[i]` of a, or of b if that is W or more.
+template <class Raw, class Picks> SAFEGAP_INLINE Raw shuffled(Raw a, Raw b, Picks picks) {
+#if defined(__clang__)
+  constexpr int kWidth = sizeof a / sizeof a[0];
+  Raw made;
+  for (int i = 0; i < kWidth; ++i) made[i] = picks[i] < kWidth ? a[picks[i]] : b[picks[i] - kWidth];
+  return made;
+#else
+  return __builtin_shuffle(a, b, picks);
+#endif
+}
 
 // Exchange lanes with entries in a square of vectors, in log₂ W rounds of perfect shuffles.
 template <class T> SAFEGAP_INLINE void exchange_axes(typename T::Raw (&square)[T::kLanes]) {
@@ -79,9 +76,9 @@ SAFEGAP_INLINE void gather(const S* data, const Stack& stack, const Lanes<T::kLa
     }
 }
 
-// An operand. A matrix of fixed size that is larger is padded with zeros.
+// A matrix of fixed size that is larger is padded with zeros.
 template <class T, int R, int C>
-SAFEGAP_OUTLINE Matrix<T, R, C> load(const Job& job, int index, const Lanes<T::kLanes>& lanes) {
+SAFEGAP_PRIMITIVE Matrix<T, R, C> load(const Job& job, int index, const Lanes<T::kLanes>& lanes) {
   const Stack& stack = job.in[index];
   Matrix<T, R, C> a(stack.rows, stack.cols);
   if (a.count() != stack.rows * stack.cols)
@@ -89,13 +86,6 @@ SAFEGAP_OUTLINE Matrix<T, R, C> load(const Job& job, int index, const Lanes<T::k
   if (job.single) gather(static_cast<const float*>(stack.data), stack, lanes, a);
   else gather(static_cast<const double*>(stack.data), stack, lanes, a);
   return a;
-}
-
-// The weight of the inputs. Those added as padding move nothing, and get the first one's weight.
-template <class T, int M> Matrix<T, M> load_weight(const Job& job, int index, const Lanes<T::kLanes>& lanes) {
-  Matrix<T, M> R = load<T, M, M>(job, index, lanes);
-  for (int i = job.in[index].rows; i < R.rows(); ++i) R(i, i) = magnitude(R(0, 0));
-  return R;
 }
 
 template <class S, class T, int R, int C>
@@ -130,36 +120,11 @@ SAFEGAP_INLINE void scatter(const Stack& stack, const Lanes<T::kLanes>& lanes, c
   }
 }
 
-// A result, without its padding. Lanes that are not `kept` get `otherwise`, and `a` is not read.
 template <class T, int R, int C>
-SAFEGAP_OUTLINE void store(const Job& job, int index, const Lanes<T::kLanes>& lanes, const Matrix<T, R, C>& a,
-                           Flags<T> kept, double otherwise = kNaN) {
+SAFEGAP_PRIMITIVE void store(const Job& job, int index, const Lanes<T::kLanes>& lanes, const Matrix<T, R, C>& a,
+                           Flags<T> kept, double otherwise) {
   if (job.single) scatter<float>(job.out[index], lanes, a, kept, otherwise);
   else scatter<double>(job.out[index], lanes, a, kept, otherwise);
-}
-
-template <class S, int W, class V> void store_as(const Job& job, int index, const Lanes<W>& lanes, V value) {
-  if (job.out[index].rows == 0) return;
-  for (int lane = 0; lane < W; ++lane)
-    if (lanes.busy >> lane & 1) static_cast<S*>(job.out[index].data)[lanes.task[lane]] = static_cast<S>(value[lane]);
-}
-
-template <class V> SAFEGAP_OUTLINE void store_number(const Job& job, int index, const Lanes<V::kLanes>& lanes, V value) {
-  job.single ? store_as<float>(job, index, lanes, value) : store_as<double>(job, index, lanes, value);
-}
-
-// The three results `status`, `ok` and `differentiable`, from `index` on.
-template <class V>
-SAFEGAP_OUTLINE void store_verdict(const Job& job, int index, const Lanes<V::kLanes>& lanes, V status, Flags<V> smooth) {
-  store_as<int>(job, index, lanes, status);
-  store_as<bool>(job, index + 1, lanes, status == V(kOk));
-  store_as<bool>(job, index + 2, lanes, smooth);
-}
-
-// Where a result is finite once stored. One that overflows float32 is no answer.
-template <class T, int R, int C> Flags<T> storable(const Job& job, const Matrix<T, R, C>& a) {
-  constexpr double kLargestSingle = 3e38;
-  return job.single ? size(a) < kLargestSingle : Flags<T>::all(true);
 }
 
 }  // namespace safegap::SAFEGAP_ISA

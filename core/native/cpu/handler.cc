@@ -1,4 +1,4 @@
-// The XLA custom call: it checks the operands, picks an instruction set and shares out the tasks.
+// The XLA custom call on the CPU: it picks an instruction set and shares out the tasks.
 
 #include <algorithm>
 #include <atomic>
@@ -7,14 +7,11 @@
 #include <new>
 #include <string_view>
 
-#include "job.h"
-#include "xla/ffi/api/ffi.h"
+#include "tasks/buffers.h"
 
 #ifdef SAFEGAP_X86
 #include <xmmintrin.h>
 #endif
-
-namespace ffi = xla::ffi;
 
 namespace safegap {
 
@@ -88,17 +85,6 @@ struct Work {
   }
 };
 
-// A buffer is a number or a matrix for each task, or one matrix for all.
-bool describe(const ffi::AnyBuffer& buffer, ffi::DataType floats, int64_t tasks, Stack& stack) {
-  const auto shape = buffer.dimensions();
-  const ffi::DataType type = buffer.element_type();
-  if (type != floats && type != ffi::PRED && type != ffi::S32) return false;
-  if ((shape.size() != 1 && shape.size() != 3) || (shape[0] != 1 && shape[0] != tasks)) return false;
-  const int rows = shape.size() == 3 ? shape[1] : 1, cols = shape.size() == 3 ? shape[2] : 1;
-  stack = {buffer.untyped_data(), shape[0] == 1 ? 0 : rows * cols, rows, cols};
-  return true;
-}
-
 // Enough tasks to be worth waking a thread for, in whole vectors of any width where tasks use lanes.
 long long grain(const Job& job) {
   constexpr long long kWidest = 16, kWorthWaking = 1024;
@@ -108,34 +94,12 @@ long long grain(const Job& job) {
   return kWidest * std::clamp<long long>(kWorthWaking / (n * n * n * (searches ? 8 : 1)), 1, 16);
 }
 
-ffi::Error prepare(Work& work, int32_t kernel, ffi::RemainingArgs args, ffi::RemainingRets rets) {
-  const auto invalid = [] { return ffi::Error::InvalidArgument("safegap: malformed operands"); };
-  if (args.empty() || rets.empty() || args.size() > kMostStacks || rets.size() > kMostStacks) return invalid();
-  if (kernel < 0 || kernel > static_cast<int>(Kernel::kNorm)) return invalid();
-  const ffi::AnyBuffer first = *rets.get<ffi::AnyBuffer>(0).value();
-  const ffi::DataType type = first.element_type();
-  if ((type != ffi::F64 && type != ffi::F32) || first.dimensions().size() == 0) return invalid();
-  const int64_t tasks = first.dimensions()[0];
-
-  Job& job = work.job;
-  job.kernel = static_cast<Kernel>(kernel);
-  job.single = type == ffi::F32;
-  job.inputs = static_cast<int>(args.size());
-  for (size_t i = 0; i < args.size(); ++i)
-    if (!describe(args.get<ffi::AnyBuffer>(i).value(), type, tasks, job.in[i]) || job.in[i].rows * job.in[i].cols == 0)
-      return invalid();
-  for (size_t i = 0; i < rets.size(); ++i)
-    if (!describe(*rets.get<ffi::AnyBuffer>(i).value(), type, tasks, job.out[i])) return invalid();
-  work.supply.count = tasks;
-  work.supply.grain = grain(job);
-  return ffi::Error::Success();
-}
-
 ffi::Future dispatch(ffi::ThreadPool pool, int32_t kernel, bool discrete, bool full, bool least,
                      ffi::RemainingArgs args, ffi::RemainingRets rets) {
   auto work = std::make_shared<Work>();
   work->job.discrete = discrete, work->job.full = full, work->job.least = least;
-  const ffi::Error error = prepare(*work, kernel, args, rets);
+  const ffi::Error error = describe(kernel, args, rets, rets.size(), work->job, work->supply.count);
+  if (error.success()) work->supply.grain = grain(work->job);
   const int64_t pieces = (work->supply.count + work->supply.grain - 1) / work->supply.grain;
   const int64_t workers = std::max<int64_t>(1, std::min(pool.num_threads(), pieces));
 
@@ -153,8 +117,8 @@ ffi::Future dispatch(ffi::ThreadPool pool, int32_t kernel, bool discrete, bool f
 #pragma GCC visibility push(default)
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(safegap_kernel, safegap::dispatch,
-                              ffi::Ffi::Bind()
-                                  .Ctx<ffi::ThreadPool>()
+                              xla::ffi::Ffi::Bind()
+                                  .Ctx<xla::ffi::ThreadPool>()
                                   .Attr<int32_t>("kernel")
                                   .Attr<bool>("discrete")
                                   .Attr<bool>("full")
