@@ -18,6 +18,8 @@ KernelName = Literal[
     "quadcopter",
 ]
 KERNELS: tuple[KernelName, ...] = get_args(KernelName)
+SLOW_TO_COMPILE: tuple[KernelName, ...] = ("hinf_gradient", "pairwise", "bon_curve", "quadcopter")
+"""These take seconds for each shape on a CPU, so the short presets give them fewer shapes."""
 Precision = Literal["float64", "float32"]
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
@@ -50,7 +52,9 @@ class Effort:
     stride: int
     """The most by which one batch is larger than the last."""
     slow_start: int
-    """The first batch of a kernel that takes seconds to compile. The others start from one task."""
+    """The first batch of a kernel that is slow to compile. The others start from one task."""
+    slow_precisions: int
+    """In how many of the precisions such a kernel is timed."""
     largest_batch: int
     largest_bytes: int
     """The most that a batch's inputs, or an array that measures a peak, may take."""
@@ -66,6 +70,7 @@ PRESETS = {
         sizes={"pairwise": (4,), "bon_curve": (16,), "quadcopter": (10,)},
         stride=16,
         slow_start=16,
+        slow_precisions=1,
         largest_batch=16,
         largest_bytes=2**20,
         call_seconds=1.0,
@@ -76,6 +81,7 @@ PRESETS = {
         sizes={"hinf_gradient": (4,), "pairwise": (16,), "bon_curve": (256,), "quadcopter": (100,)},
         stride=16,
         slow_start=64,
+        slow_precisions=2,
         largest_batch=2**24,
         largest_bytes=2**30,
         call_seconds=0.02,
@@ -86,6 +92,7 @@ PRESETS = {
         sizes={"pairwise": (4, 16, 64), "bon_curve": (16, 256, 4096), "quadcopter": (100,)},
         stride=8,
         slow_start=1,
+        slow_precisions=2,
         largest_batch=2**24,
         largest_bytes=2**32,
         call_seconds=0.1,

@@ -75,13 +75,7 @@ def _curve_errors(pools: Arrays, found: Arrays) -> np.ndarray:
 
 ESTIMATORS = {
     "pairwise": Kernel(
-        _draw_samples,
-        _pairwise,
-        _pairwise_errors,
-        _ROUNDING,
-        operations.pairwise,
-        slow_to_compile=True,
-        pairs=True,
+        _draw_samples, _pairwise, _pairwise_errors, _ROUNDING, operations.pairwise, pairs=True
     ),
-    "bon_curve": Kernel(_draw_pools, _curve, _curve_errors, _ROUNDING, slow_to_compile=True),
+    "bon_curve": Kernel(_draw_pools, _curve, _curve_errors, _ROUNDING),
 }

@@ -49,4 +49,4 @@ def _rates(state: np.ndarray, thrusts: np.ndarray) -> np.ndarray:
 
 
 # The simulator's step is of second order, and that error hides the rounding of either precision.
-QUADCOPTER = Kernel(_draw, _fly, _errors, {"float64": 1e-3, "float32": 1e-3}, slow_to_compile=True)
+QUADCOPTER = Kernel(_draw, _fly, _errors, {"float64": 1e-3, "float32": 1e-3})

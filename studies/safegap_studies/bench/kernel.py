@@ -31,7 +31,6 @@ class Kernel:
     """From tasks and a precision to the mean arithmetic of one, if that has an honest count."""
     declines: dict[str, float] = dataclasses.field(default_factory=dict)
     """The share of tasks that may go unanswered, in the precisions where any may."""
-    slow_to_compile: bool = False
     pairs: bool = False
     """The batch is one problem with one answer, and each pair of its rows counts as a task."""
 

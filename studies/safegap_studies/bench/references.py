@@ -1,12 +1,15 @@
 """The control problems solved on the host, by other methods than safegap's and with none of its
 code. Every array is float64, with the tasks on its first axis."""
 
+import math
+
 import numpy as np
 import scipy.linalg
 
 _LEVELS = (1e-6, 1e6)  # the bracket of the bisection
-_BISECTIONS = 52  # enough to narrow that bracket to 1e-14
+_WIDTH = 2e-10  # relative, at which it stops
 _OFF_AXIS = 1e-7  # eigenvalues leave the axis like √(γ − γ_min), so this costs 1e-14 in γ
+_POLE = np.exp(1j)  # of the Cayley transform; not ±1, where the bisection often puts eigenvalues
 
 
 def riccati(
@@ -40,21 +43,21 @@ def trace_gradient(
 
 
 def least_level(
-    A: np.ndarray, B: np.ndarray, D: np.ndarray, Q: np.ndarray, R: np.ndarray
+    A: np.ndarray, B: np.ndarray, D: np.ndarray, Q: np.ndarray, R: np.ndarray, width: float = _WIDTH
 ) -> np.ndarray:
     """Return the least γ that state feedback achieves in discrete time, by bisection."""
-    return _bisect(A, B @ np.linalg.solve(R, B.mT), D, Q)
+    return _bisect(A, B @ np.linalg.solve(R, B.mT), D, Q, width)
 
 
 def norm(A: np.ndarray, D: np.ndarray, Q: np.ndarray) -> np.ndarray:
     """Return the H∞ norm of `C(zI − A)⁻¹D` for `Q = CᵀC`: the least γ with no control."""
     stable = abs(np.linalg.eigvals(A)).max(-1) < 1
-    return np.where(stable, _bisect(A, np.zeros_like(A), D, Q), np.inf)
+    return np.where(stable, _bisect(A, np.zeros_like(A), D, Q, _WIDTH), np.inf)
 
 
-def _bisect(A: np.ndarray, G: np.ndarray, D: np.ndarray, Q: np.ndarray) -> np.ndarray:
+def _bisect(A: np.ndarray, G: np.ndarray, D: np.ndarray, Q: np.ndarray, width: float) -> np.ndarray:
     low, high = (np.full(len(A), end) for end in _LEVELS)
-    for _ in range(_BISECTIONS):
+    for _ in range(math.ceil(math.log2(math.log(_LEVELS[1] / _LEVELS[0]) / width))):
         middle = np.sqrt(low * high)
         feasible = _feasible(A, G, D / middle[:, None, None], Q)
         low, high = np.where(feasible, low, middle), np.where(feasible, middle, high)
@@ -70,9 +73,9 @@ def _feasible(A: np.ndarray, G: np.ndarray, D: np.ndarray, Q: np.ndarray) -> np.
     n = A.shape[-1]
     I, zero = np.broadcast_to(np.eye(n), A.shape), np.zeros_like(A)
     M, L = np.block([[A, zero], [-Q, I]]), np.block([[I, G - D @ D.mT], [zero, A.mT]])
-    values, vectors = np.linalg.eig(np.linalg.solve(M + L, M - L))
-    separate = (abs(values.real) > _OFF_AXIS * np.maximum(abs(values), 1)).all(-1)
-    stable = np.take_along_axis(vectors, values.real.argsort(-1)[:, None, :n], -1)
+    values, vectors = np.linalg.eig(np.linalg.solve(M - _POLE * L, M + _POLE * L))
+    separate = (abs(np.real(values)) > _OFF_AXIS * np.maximum(abs(values), 1)).all(-1)
+    stable = np.take_along_axis(vectors, np.real(values).argsort(-1)[:, None, :n], -1)
     top = np.where(separate[:, None, None], stable[:, :n], I)
     X = np.linalg.solve(top.mT, stable[:, n:].mT).real
     spectrum = np.linalg.eigvalsh(X)

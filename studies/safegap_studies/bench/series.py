@@ -9,7 +9,7 @@ import numpy as np
 
 from safegap_studies.bench import device
 from safegap_studies.bench.check import check
-from safegap_studies.bench.config import Effort
+from safegap_studies.bench.config import SLOW_TO_COMPILE, Effort
 from safegap_studies.bench.kernel import Arrays, Kernel
 from safegap_studies.bench.ladder import next_batch
 from safegap_studies.bench.results import Row
@@ -27,7 +27,7 @@ def series(name: str, kernel: Kernel, n: int, dtype: str, effort: Effort) -> lis
     distinct = kernel.draw(np.random.default_rng(SEED), DISTINCT, n)
     operations = kernel.operations(tuple(x[:_COUNTED] for x in distinct), dtype)
     distinct, wide = _stored(distinct, dtype), jax.default_backend() != "cpu"
-    batch = max(effort.slow_start if kernel.slow_to_compile else 1, 2 if kernel.pairs else 1)
+    batch = max(effort.slow_start if name in SLOW_TO_COMPILE else 1, 2 if kernel.pairs else 1)
     rows, seconds = [], []
     while batch is not None:
         row = Row(name, n, dtype, batch, tasks=kernel.tasks(batch), operations_per_task=operations)

@@ -19,7 +19,7 @@ _LEVEL = {"float64": 1e-6, "float32": 1e-3}
 _NORM = _DERIVATIVE = {"float64": 1e-6, "float32": 1e-2}
 
 _RADIUS = 0.9
-_STEP = 1e-6  # of a central difference of levels that are good to 1e-14
+_STEP, _WIDTH = 1e-6, 1e-14  # of a central difference, and of the bisection for its two levels
 
 
 def _draw(names: str, rng: np.random.Generator, count: int, n: int) -> Arrays:
@@ -65,7 +65,7 @@ def _hinf_errors(tasks: Arrays, found: Arrays) -> np.ndarray:
     """γ must be the least level, and K must achieve it."""
     (A, B, D, Q, R), (gamma, K) = tasks, found
     least, achieved = (
-        references.least_level(*tasks),
+        references.least_level(A, B, D, Q, R),
         references.norm(A - B @ K, D, Q + K.mT @ R @ K),
     )
     return np.maximum(abs(gamma / least - 1), achieved / gamma - 1)
@@ -82,10 +82,11 @@ def _norm_errors(tasks: Arrays, found: Arrays) -> np.ndarray:
 def _level_gradient_errors(tasks: Arrays, found: Arrays) -> np.ndarray:
     """Compare with a central difference in one direction, in which all five matrices move."""
     directions = _draw("ABDQR", np.random.default_rng(1), 1, tasks[0].shape[-1])
-    above, below = (
-        references.least_level(*(x + step * d for x, d in zip(tasks, directions, strict=True)))
-        for step in (_STEP, -_STEP)
-    )
+
+    def moved(step: float) -> Arrays:
+        return tuple(x + step * d for x, d in zip(tasks, directions, strict=True))
+
+    above, below = (references.least_level(*moved(step), width=_WIDTH) for step in (_STEP, -_STEP))
     truth = (above - below) / (2 * _STEP)
     slope = sum((g * d).sum((1, 2)) for g, d in zip(found, directions, strict=True))
     return abs(slope - truth) / np.maximum(abs(truth), above / 10)  # a slope may be near 0
@@ -134,6 +135,5 @@ SOLVERS = {
         _level_gradient_errors,
         _DERIVATIVE,
         declines={"float32": 0.125},  # it withholds a derivative where two causes nearly tie
-        slow_to_compile=True,
     ),
 }

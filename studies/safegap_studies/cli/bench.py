@@ -13,7 +13,7 @@ from safegap_studies.bench.config import Config
 from safegap_studies.cli.runtime import start_jax
 
 if TYPE_CHECKING:
-    from safegap_studies.bench.measure import Plan
+    from safegap_studies.bench.plan import Plan
     from safegap_studies.bench.results import Bench
 
 
@@ -34,7 +34,8 @@ def main(argv: Sequence[str]) -> None:
 
     jax.config.update("jax_enable_compilation_cache", False)  # compilation is timed too
     start_jax()
-    from safegap_studies.bench.measure import Plan, measure
+    from safegap_studies.bench.measure import measure
+    from safegap_studies.bench.plan import Plan
 
     plan = Plan.of(flags.config)
     bench = measure(plan) if flags.out is None else _report(plan, flags.out)
