@@ -16,7 +16,7 @@ from safegap_studies.cli.runtime import prefer_quick_compilation
 COMPILE_BOUND = (
     *("core/control/", "core/safegap/", "core/bon/", "test_likelihood", "lipschitz", "test_linear"),
     *("/quadcopter/", "/language/", "/reward_hacking/", "/lq_imitation/", "/best_of_n"),
-    "/plant_sweep/test_command",
+    *("/plant_sweep/test_command", "/bench/"),
 )
 
 prefer_quick_compilation()

@@ -31,4 +31,4 @@ def host_room() -> int:
 
 
 def _default() -> Any:
-    return jnp.zeros(()).device
+    return jnp.zeros((), bool).device

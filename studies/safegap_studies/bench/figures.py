@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, NullFormatter
 
-from safegap_studies.bench.findings import unit
+from safegap_studies.bench.findings import scaled, unit
 from safegap_studies.bench.results import Bench, Case, Row
 from safegap_studies.runs.figures import GREY, PALETTE, RED, panels
 
@@ -18,6 +18,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "float64": {"linestyle": "-", "marker": "o", "markersize": 4},
     "float32": {"linestyle": "--", "marker": "s", "markersize": 4, "markerfacecolor": "white"},
 }
+_COMPACT: dict[str, Any] = {"fontsize": 8, "frameon": False, "handlelength": 1, "columnspacing": 1}
 _MARKERS = "osD^vP*"
 
 
@@ -40,7 +41,9 @@ def against_batch(bench: Bench) -> Figure:
         ax.set(title=kernel, xlabel="batch", ylabel=f"{unit(kernel)} a second")
         _logarithmic(ax, "xy")
         keys = [Line2D([], [], color=colour, label=f"n = {n}") for n, colour in colours.items()]
-        ax.legend(handles=keys, fontsize=8, frameon=False, handlelength=1, labelspacing=0.2)
+        low, high = ax.get_ylim()  # the legend gets a strip of its own above the lines
+        ax.set_ylim(low, high * (high / low) ** (0.08 * math.ceil(len(keys) / 3)))
+        ax.legend(handles=keys, loc="upper left", ncols=3, **_COMPACT)
     for ax in axes[len(kernels) :]:
         ax.remove()
     _precision_legend(figure, bench)
@@ -54,17 +57,17 @@ def against_states(bench: Bench) -> Figure | None:
     if len(sizes) < 2:
         return None
     figure, axes = panels(len(bench.peak_operations_per_second), sharey=True)
-    colours = _kernel_colours(bench)
+    colours = _kernel_colours(solvers)
     for ax, dtype in zip(axes, bench.peak_operations_per_second, strict=True):
         for kernel, rows in _by_kernel(solvers, dtype).items():
             points = [row.n for row in rows], [row.rate for row in rows]
             ax.plot(*points, "o-", markersize=4, color=colours[kernel])
         _logarithmic(ax, "xy")
-        ax.set(title=dtype, xlabel="states, n")
+        ax.set(title=dtype, xlabel="states, n", xlim=(sizes[0] / 1.15, sizes[-1] * 1.15))
         ax.set_xticks(sizes)
         ax.set_xticks([], minor=True)
     axes[0].set_ylabel("tasks a second")
-    _kernel_legend(figure, colours, solvers)
+    _kernel_legend(figure, colours)
     return figure
 
 
@@ -73,7 +76,7 @@ def roofline(bench: Bench) -> Figure | None:
     counted = [row for row in bench.best().values() if row and row.operations_per_task]
     if not counted:
         return None
-    peaks, colours = bench.peak_operations_per_second, _kernel_colours(bench)
+    peaks, colours = bench.peak_operations_per_second, _kernel_colours(counted)
     figure, axes = panels(len(peaks), sharex=True, sharey=True)
     ridges = {dtype: peak / bench.peak_bytes_per_second for dtype, peak in peaks.items()}
     shown = [*ridges.values(), *(_point(row)[0] for row in counted)]
@@ -83,14 +86,17 @@ def roofline(bench: Bench) -> Figure | None:
         for kernel, rows in _by_kernel(counted, dtype).items():
             points = [_point(row) for row in rows]
             ax.plot(*np.transpose(points), "o-", markersize=4, linewidth=1, color=colours[kernel])
-            for end in {0, len(rows) - 1}:
-                place = {"xytext": (4, -9), "textcoords": "offset points", "fontsize": 8}
-                ax.annotate(str(rows[end].n), points[end], color=colours[kernel], **place)
+            _label(ax, str(rows[-1].n), points[-1], (5, 0), color=colours[kernel])
+            if len(rows) > 1:
+                _label(ax, str(rows[0].n), points[0], (-5, 0), color=colours[kernel], ha="right")
+        memory = scaled(bench.peak_bytes_per_second, "B/s")
+        limits = f"{memory}, {scaled(peaks[dtype], 'FLOP/s')}"
+        _label(ax, limits, (corners[-1], peaks[dtype]), (0, 8), ha="right")
         _logarithmic(ax, "xy")
         ax.set(title=dtype, xlabel="operations a byte", xlim=(corners[0], corners[-1]))
         ax.xaxis.set_major_formatter("{x:,g}")
     axes[0].set_ylabel("operations a second")
-    _kernel_legend(figure, colours, counted)
+    _kernel_legend(figure, colours)
     return figure
 
 
@@ -117,6 +123,12 @@ def side_by_side(benches: Mapping[str, Bench], cases: list[Case]) -> Figure:
     return figure
 
 
+def _label(
+    ax: Any, text: str, point: tuple[float, float], offset: tuple[int, int], **style: Any
+) -> None:
+    ax.annotate(text, point, offset, textcoords="offset points", va="center", fontsize=8, **style)
+
+
 def _point(row: Row) -> tuple[float, float]:
     operations = row.operations_per_task or np.nan
     return operations / (row.bytes_per_task or np.nan), operations * row.rate
@@ -133,14 +145,13 @@ def _colours(count: int) -> list[Any]:
     return list(colormaps["viridis"](np.linspace(0, 0.9, count)))
 
 
-def _kernel_colours(bench: Bench) -> dict[str, str]:
-    kernels = dict.fromkeys(row.kernel for row in bench.rows)
-    return {name: PALETTE[min(i, len(PALETTE) - 1)] for i, name in enumerate(kernels)}
-
-
-def _kernel_legend(figure: Figure, colours: dict[str, str], rows: list[Row]) -> None:
+def _kernel_colours(rows: list[Row]) -> dict[str, Any]:
     kernels = dict.fromkeys(row.kernel for row in rows)
-    keys = [Line2D([], [], color=colours[k], marker="o", markersize=4, label=k) for k in kernels]
+    return dict(zip(kernels, _colours(len(kernels)), strict=True))
+
+
+def _kernel_legend(figure: Figure, colours: dict[str, Any]) -> None:
+    keys = [Line2D([], [], color=c, marker="o", markersize=4, label=k) for k, c in colours.items()]
     figure.legend(handles=keys, loc="outside right center", frameon=False)
 
 

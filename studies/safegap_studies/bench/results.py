@@ -2,13 +2,12 @@
 
 import dataclasses
 import typing
-from typing import Any, TypeVar
+from typing import Any
 
 FORMAT_VERSION = 1
 
 Case = tuple[str, int, str]
 """A kernel, its n and a precision."""
-_Record = TypeVar("_Record")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,9 +60,13 @@ class Bench:
         return [row for row in self.rows if not row.checked]
 
     def best(self) -> dict[Case, Row | None]:
-        """Return each case's fastest row among those that passed their check."""
+        """Return each case's fastest row among those that passed their check.
+
+        A lone task may happen to be an easy one, so it counts only if no larger batch does.
+        """
         best: dict[Case, Row | None] = dict.fromkeys(row.case for row in self.rows)
-        return best | {r.case: r for r in sorted(self.rows, key=lambda r: r.rate) if r.rate > 0}
+        rising = sorted(self.rows, key=lambda row: (row.batch > 1, row.rate))
+        return best | {row.case: row for row in rising if row.rate > 0}
 
     def roof(self, dtype: str, intensity: float) -> float:
         """Return the operations a second that the peaks allow, at so many operations a byte."""
@@ -75,13 +78,20 @@ class Bench:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Bench":
         """Raise KeyError or TypeError if it is damaged. Keys that are not known are ignored."""
-        return _record(cls, content | {"rows": [_record(Row, row) for row in content["rows"]]})
+        return _parsed(cls, content)
 
 
-def _record(kind: type[_Record], content: dict[str, Any]) -> _Record:
-    hints = typing.get_type_hints(kind)
-    for name, hint in hints.items():
-        allowed = origin if (origin := typing.get_origin(hint)) in (dict, list) else hint
-        if not isinstance(content[name], allowed | int if isinstance(0.0, allowed) else allowed):
-            raise TypeError(f"{name} is {content[name]!r}")
-    return kind(**{name: content[name] for name in hints})
+def _parsed(kind: Any, value: Any) -> Any:
+    """Return a value from JSON as the given type, which it must already have."""
+    origin, inner = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        fields = typing.get_type_hints(kind).items()
+        return typing.cast(Any, kind)(**{name: _parsed(hint, value[name]) for name, hint in fields})
+    if origin is list and isinstance(value, list):
+        return [_parsed(inner[0], item) for item in value]
+    if origin is dict and isinstance(value, dict):
+        return {key: _parsed(inner[1], item) for key, item in value.items()}
+    allowed = () if origin in (list, dict) else inner or (kind,)
+    if type(value) in allowed or (type(value) is int and float in allowed):
+        return value
+    raise TypeError(f"{value!r:.40} is out of place")

@@ -40,7 +40,7 @@ def series(name: str, kernel: Kernel, n: int, dtype: str, effort: Effort) -> lis
             return [*rows, dataclasses.replace(row, failure=f"the call failed: {cause}")]
         rows.append(row)
         seconds.append(taken)
-        batch = next_batch(batch, seconds, fits, effort, wide=wide, power=2 if kernel.pairs else 1)
+        batch = next_batch(batch, seconds, fits, effort, wide=wide, pairs=kernel.pairs)
     return rows
 
 

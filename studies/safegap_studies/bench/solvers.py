@@ -64,10 +64,8 @@ def _riccati_errors(discrete: bool, tasks: Arrays, found: Arrays) -> np.ndarray:
 def _hinf_errors(tasks: Arrays, found: Arrays) -> np.ndarray:
     """γ must be the least level, and K must achieve it."""
     (A, B, D, Q, R), (gamma, K) = tasks, found
-    least, achieved = (
-        references.least_level(A, B, D, Q, R),
-        references.norm(A - B @ K, D, Q + K.mT @ R @ K),
-    )
+    least = references.least_level(A, B, D, Q, R)
+    achieved = references.norm(A - B @ K, D, Q + K.mT @ R @ K)
     return np.maximum(abs(gamma / least - 1), achieved / gamma - 1)
 
 
