@@ -1,13 +1,17 @@
-"""What lowering for a TPU shows, with neither the device nor its compiler."""
+"""What can be checked of a TPU's programs, with neither the device nor its compiler."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import oracles
 import safegap as sg
 from accelerators import lowered
 from safegap import bon, lipschitz
+from safegap._control.kernels import portable
 from safegap.bon import _ranks
 
 
@@ -56,3 +60,22 @@ def test_ranking_by_value_gives_the_same_blocks():
     feasible = rng.random(200) < 0.7
     both = (rank(reward, feasible) for rank in (_ranks._by_bits, _ranks._by_value))
     np.testing.assert_array_equal(*(ranks.block[np.argsort(ranks.order)] for ranks in both))
+
+
+@pytest.mark.slow
+def test_the_program_of_a_tpu_gives_the_right_answers_on_a_cpu():
+    plants = oracles.plants(np.random.default_rng(0), 32, 4, 2, size=0.5)
+    A, B, D, Q, R = (np.asarray(x, np.float32) for x in plants)
+    wide = [x.astype(np.float64) for x in (A, B, D, Q, R)]
+
+    def run(kernel, flags, *stacks):
+        result = jax.jit(functools.partial(kernel, *flags, on_cpu=False))(*stacks)
+        assert result.ok.all()
+        return result
+
+    X = run(portable.riccati, [True], A, B, Q, R).X
+    assert oracles.relative_error(X, sg.dare(*wide[:2], *wide[3:]).X).max() < 1e-3
+    gamma = run(portable.game, [True, False, True], A, B, D, Q, R, 0 * A[:, :1, :1]).gamma
+    np.testing.assert_allclose(gamma, sg.hinf(*wide).gamma, rtol=1e-3)
+    value = run(portable.norm, [True], A, B, Q).value
+    np.testing.assert_allclose(value, sg.hinf_norm(*wide[:2], wide[3]).value, rtol=1e-3)

@@ -6,7 +6,8 @@ last and spells each product out, so that tiny matrices fill vector lanes and GP
 
 import functools
 import operator
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +17,14 @@ from jax import Array, lax
 from safegap._linalg import lapack
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _SPELL_OUT = 4  # up to this depth a fused sum of outer products beats a batched matrix product
+
+
+def traced_once(function: F) -> F:
+    """Trace a function of a layout and arrays once for each shape, not at each of its many uses."""
+    return cast(F, jax.jit(function, static_argnums=0))
 
 
 class Layout:
@@ -163,9 +170,11 @@ class _Lanes(Layout):
     def paired(self, a: Array, b: Array) -> tuple[Array, Array]:
         return a[:, :, None], b[None]
 
+    @traced_once
     def product(self, a: Array, b: Array) -> Array:
         return self.sum(jnp.multiply(*self.paired(a, b)), (self.depth,))
 
+    @traced_once
     def solve(self, matrix: Array, right: Array) -> Array:
         """Gauss-Jordan elimination with partial pivoting. Rows are exchanged by selection."""
         n, take = matrix.shape[0], functools.partial(lax.dynamic_slice_in_dim, slice_size=1)
@@ -185,6 +194,7 @@ class _Lanes(Layout):
         work = self.block([[matrix, right]])
         return lax.fori_loop(np.uint32(0), np.uint32(n), clear, work)[:, n:]
 
+    @traced_once
     def positive(self, matrix: Array) -> Array:
         def clear(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             work, ok = state
@@ -192,8 +202,10 @@ class _Lanes(Layout):
             pivot = lax.dynamic_slice_in_dim(row, k, 1, 1)
             return work - self.t(row) * (row / pivot), ok & (pivot[0, 0] > 0)
 
-        return lax.fori_loop(0, len(matrix), clear, (matrix, jnp.ones(matrix.shape[2], bool)))[1]
+        start = matrix, jnp.ones(matrix.shape[2], bool)
+        return lax.fori_loop(np.uint32(0), np.uint32(len(matrix)), clear, start)[1]
 
+    @traced_once
     def whitening(self, matrix: Array) -> Array:
         """Cholesky's column operations, applied to the identity too."""
         n, take = len(matrix), functools.partial(lax.dynamic_slice_in_dim, slice_size=1)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from safegap._linalg.layout import Layout
+from safegap._linalg.layout import Layout, traced_once
 
 
 class Pair(NamedTuple):
@@ -68,6 +68,7 @@ def columns(la: Layout, x: Pair, split: int) -> tuple[Pair, Pair]:
     return left, x.map(lambda x: la.part(x, columns=slice(split, None)))
 
 
+@traced_once
 def product(la: Layout, left: Pair | Array, right: Pair | Array, plus: Pair | Array) -> Pair:
     """Return `left · right + plus`."""
     parts = (la.paired(*x) for x in zip(_split(left), _split(right), strict=True))

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ def over_all(function: Callable[..., T], stacks: Sequence[Array], size: int) -> 
         )
 
     def step(index: Array, results: Any) -> Any:
-        start = jnp.minimum(index * size, tasks - size).astype(jnp.int32)
+        start = jnp.minimum(index * size, tasks - size)
         return jax.tree.map(
             lambda whole, part: lax.dynamic_update_slice_in_dim(whole, part, start, 0),
             results,
@@ -53,7 +54,7 @@ def over_all(function: Callable[..., T], stacks: Sequence[Array], size: int) -> 
     empty = jax.tree.map(
         lambda x: jnp.zeros_like(x, shape=(tasks, *x.shape[1:])), tile(jnp.int32(0))
     )
-    return lax.fori_loop(0, -(-tasks // size), step, empty)
+    return lax.fori_loop(np.int32(0), np.int32(-(-tasks // size)), step, empty)
 
 
 def over_chosen(

@@ -34,8 +34,11 @@ def test_matches_scipy_for_stable_and_unstable_matrices(backend, discrete):
     assert oracles.relative_error(X[2:], truth[2:]).max() < 1e-10
 
 
-def test_an_accelerator_refines_stable_tasks_and_refers_the_rest_to_the_cpu():
-    F, C = np.array([1 - 2.0**-30, 2])[:, None, None], np.ones((2, 1, 1))
+@pytest.mark.parametrize("copies", [1, 8])  # many tasks lie in lanes
+def test_an_accelerator_refines_stable_tasks_and_refers_the_rest_to_the_cpu(copies):
+    pole, C = 1 - 2.0**-30, np.array([[[1.0, 2], [3, 4]]])
+    F = np.array([[[pole, 0], [0, 0.5]], [[2, 0], [0, 0.1]], [[pole, 1e3], [0, 0.5]]] * copies)
     X, status, *_ = jax.jit(lambda F, C: portable.lyapunov(True, F, C, on_cpu=False))(F, C)
-    assert status.tolist() == [Status.OK, Status.NEEDS_CPU]
+    assert status.tolist() == [Status.OK, Status.NEEDS_CPU, Status.OK] * copies
     assert X[0, 0, 0] == pytest.approx(2.0**30 / (2 - 2.0**-30), rel=1e-14)
+    np.testing.assert_allclose(X[2], sg.dlyap(F[2].T, C[0]).X, rtol=1e-10)

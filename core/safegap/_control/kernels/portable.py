@@ -61,10 +61,12 @@ def lyapunov(discrete: bool, F: Array, C: Array, *, on_cpu: bool = True) -> cont
         status: NOT_FINITE, SINGULAR, NEEDS_CPU (unstable F on an accelerator), INACCURATE or OK.
         differentiable: the same as ok.
     """
-    easy = plan([F, C], on_cpu).each_tile(lambda la, *x: lyapunovs.fast(la, discrete, *x), [F, C])
-    dense = plan([F, C], on_cpu)._replace(layout=la)  # the Schur form is LAPACK's
-    return dense.hard_tiles(
-        lambda _, *x: lyapunovs.careful(discrete, on_cpu, *x), [F, C], ~easy.ok, easy
+    tiling = plan([F, C], on_cpu)
+    easy = tiling.each_tile(lambda la, *x: lyapunovs.fast(la, discrete, *x), [F, C])
+    if on_cpu:  # the Schur form is LAPACK's
+        tiling = tiling._replace(layout=la)
+    return tiling.hard_tiles(
+        lambda la, *x: lyapunovs.careful(la, discrete, on_cpu, *x), [F, C], ~easy.ok, easy
     )
 
 

@@ -50,14 +50,19 @@ def fast(la: Layout, discrete: bool, F: Array, C: Array) -> contract.Lyapunov:
     return contract.Lyapunov(X, jnp.zeros_like(ok, jnp.int32), ok, ok)
 
 
-def careful(discrete: bool, on_cpu: bool, F: Array, C: Array) -> contract.Lyapunov:
-    """Balance, then correct by precise residuals: through a Schur form if the device has one."""
-    la, limits, valid = DENSE, precision(F), finite(DENSE, F, C)
+def careful(la: Layout, discrete: bool, on_cpu: bool, F: Array, C: Array) -> contract.Lyapunov:
+    """Balance, then correct by precise residuals.
+
+    A CPU corrects through LAPACK's Schur form, and so needs the layout `DENSE`.
+    """
+    limits, valid = precision(F), finite(la, F, C)
     F, given = la.where(valid, F, -la.eye(F) / 2), la.where(valid, C, 0)
     d = balance.state_units(la, F - int(discrete) * la.eye(F), 0 * F, 0 * F)
-    F, C = F * d / d.mT, given * d * d.mT
+    dt = la.t(d)
+    F, C = F * d / dt, given * d * dt
     E = precise.add(F, -int(discrete) * la.eye(F))
-    invert, solvable, singular = (_schur if on_cpu else _squaring)(discrete, E.rounded)
+    inverse = _schur(discrete, E.rounded) if on_cpu else _squaring(la, discrete, E.rounded)
+    invert, solvable, singular = inverse
 
     def step(state: _Refining) -> _Refining:
         X, running = state.X, state.change > limits.eps
@@ -67,7 +72,7 @@ def careful(discrete: bool, on_cpu: bool, F: Array, C: Array) -> contract.Lyapun
         new = X + correction
         balanced, own = (
             la.size(correction * scale) / (la.size(new * scale) + limits.tiny)
-            for scale in (1, 1 / d / d.mT)
+            for scale in (1, 1 / d / dt)
         )
         kept = la.choose(running, (new, jnp.maximum(balanced, own)), (X, state.change))
         return _Refining(state.count + 1, *kept)
@@ -84,7 +89,7 @@ def careful(discrete: bool, on_cpu: bool, F: Array, C: Array) -> contract.Lyapun
         otherwise=Status.INACCURATE,
     )
     ok = status == Status.OK
-    X = la.where(ok, _as_symmetric_as(la, given, X / d / d.mT), jnp.nan)
+    X = la.where(ok, _as_symmetric_as(la, given, X / d / dt), jnp.nan)
     return contract.Lyapunov(X, status, ok, ok)
 
 
@@ -92,11 +97,11 @@ def _as_symmetric_as(la: Layout, C: Array, X: Array) -> Array:
     return la.where(la.asymmetry(C) <= _SYMMETRIC * precision(C).eps, la.symmetric(X), X)
 
 
-def _squaring(discrete: bool, E: Array) -> _Inverse:
+def _squaring(la: Layout, discrete: bool, E: Array) -> _Inverse:
     def invert(C: Array) -> Array:
-        return stein.sums(DENSE, discrete, E, [C]).costs[0]
+        return stein.sums(la, discrete, E, [C]).costs[0]
 
-    stable = stein.sums(DENSE, discrete, E).stable
+    stable = stein.sums(la, discrete, E).stable
     return _Inverse(invert, stable, jnp.zeros_like(stable))
 
 
