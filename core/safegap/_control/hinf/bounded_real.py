@@ -21,7 +21,7 @@ _SPARE = 2.0**-6  # of the residual that a round corrects: room for that correct
 
 
 class _Round(NamedTuple):
-    count: Array
+    steps: Array
     running: Array
     X: Array
     gain: Array
@@ -44,7 +44,7 @@ def achieves(
 
     def step(state: _Round) -> _Round:
         local, _ = expansion.around(la, discrete, problem, state.X, state.gain)
-        spare = jnp.where(state.count > 0, _SPARE, 0).astype(X.dtype)
+        spare = jnp.where(state.steps > 0, _SPARE, 0).astype(X.dtype)
         Delta = bounds.envelope(la, 4 * local.noise + spare * abs(local.residual))
         Delta += la.each(_SPARE * la.trace(Delta) / n + limits.tiny**0.5) * eye
         G = expansion.coupling(la, D, local)
@@ -54,9 +54,9 @@ def achieves(
         holds = la.positive(la.block([[slack, corner], [la.t(corner), -local.weight]]))
         running = state.running & ~holds & jnp.isfinite(la.size(Y))
         proven = state.proven | state.running & holds
-        return _Round(state.count + 1, running, state.X + Y, state.gain + local.step, proven)
+        return _Round(state.steps + 1, running, state.X + Y, state.gain + local.step, proven)
 
     Phi = la.part(loop.plant.rounded, columns=slice(n)) + (loop.shift - 1) * eye
     stable = stein.sums(la, discrete, Phi, active=active, enough=stein.ROUGH).reliable
     first = _Round(jnp.int32(0), stable, X, start.K, jnp.zeros_like(stable))
-    return lax.while_loop(lambda s: s.running.any() & (s.count < _ROUNDS), step, first).proven
+    return lax.while_loop(lambda s: s.running.any() & (s.steps < _ROUNDS), step, first).proven

@@ -24,7 +24,8 @@ _CANCELLING = 16  # roundings, about, in forming the outer solution
 
 def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array) -> contract.Game:
     """Solve a tile of tasks. `kernels.portable.game` describes the operands and results."""
-    zero = jnp.zeros_like(la.total(sum(la.part(x, slice(1), slice(1)) for x in operands)))
+    first, *rest = (la.part(x, slice(1), slice(1)) for x in operands)
+    zero = jnp.zeros_like(la.total(sum(rest, first)))
     A, B, D, Q, R, level = (x + la.each(zero) for x in operands)
     limits, (n, m), p, halved = precision(A), la.shape(B), la.shape(D)[1], full and discrete
     status = input_status(la, Q, R, A, B, D, jnp.where(jnp.isnan(level), level, 0))

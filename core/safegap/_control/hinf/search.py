@@ -33,7 +33,7 @@ class Found(NamedTuple):
 
 
 class _State(NamedTuple):
-    count: Array
+    steps: Array
     active: Array
     trial: Array
     start: Point
@@ -80,7 +80,7 @@ def search(
     found = Found(blank._replace(level=zero + jnp.inf, point=start), zero)
     trial = jnp.where(goal > 0, goal, guess)
     state = _State(jnp.int32(0), active, trial, start, found, zero, zero + 1, *[zero] * 4)
-    return lax.while_loop(lambda s: s.active.any() & (s.count < _ROUNDS), step, state).found
+    return lax.while_loop(lambda s: s.active.any() & (s.steps < _ROUNDS), step, state).found
 
 
 def _to_circle(solution: Solution) -> Array:
@@ -131,7 +131,7 @@ def _advance(la: Layout, state: _State, new: Solution, goal: Array, guess: Array
         lower >= goal
     )
     return _State(
-        count=state.count + 1,
+        steps=state.steps + 1,
         active=active & ~done & (failed < guess / limits.eps**2),
         trial=jnp.where(at_goal, goal, trial),
         start=la.choose(repeat, new.point, best.point),

@@ -19,7 +19,7 @@ class Units(NamedTuple):
 
 
 class _Sweep(NamedTuple):
-    count: Array
+    steps: Array
     units: Array
     moving: Array
 
@@ -40,10 +40,10 @@ def state_units(la: Layout, E: Array, G: Array, H: Array) -> Array:
         step = jnp.sqrt(jnp.sqrt(rows)) / jnp.sqrt(jnp.sqrt(columns))
         # A task whose states all stand still stays so, however long its neighbours go on.
         moved = d * jnp.where((step > 0) & (step < jnp.inf) & (abs(step - 1) > _STILL), step, 1)
-        return _Sweep(state.count + 1, moved, (moved != d).any())
+        return _Sweep(state.steps + 1, moved, (moved != d).any())
 
     start = _Sweep(jnp.int32(0), jnp.ones_like(la.part(E + G + H, slice(1))), jnp.array(True))
-    d = lax.while_loop(lambda s: s.moving & (s.count < _SWEEPS), sweep, start).units
+    d = lax.while_loop(lambda s: s.moving & (s.steps < _SWEEPS), sweep, start).units
     return precise.power_of_two(d * 2**0.5)
 
 

@@ -31,7 +31,7 @@ class _Attempts(NamedTuple):
 
 
 class _Refining(NamedTuple):
-    count: Array
+    steps: Array
     running: Array
     X: Array
     K: precise.Pair
@@ -136,13 +136,15 @@ def _refine(
         X, K = old.X + Y, precise.add(old.K.high, local.step)
         change = la.size(Y) / (la.size(X) + limits.tiny)
         change += la.size(local.step) / (la.size(K.high) + limits.tiny)
-        stalled = (old.count >= _PATIENCE) & (change > old.change / 2)
+        stalled = (old.steps >= _PATIENCE) & (change > old.change / 2)
         running = (change > negligible) & (change < jnp.inf) & ~stalled
-        new = running, X, K, local, change
-        return _Refining(old.count + 1, *la.choose(old.running, new, tuple(old[1:])))
+        kept = old.running, old.X, old.K, old.local, old.change
+        return _Refining(
+            old.steps + 1, *la.choose(old.running, (running, X, K, local, change), kept)
+        )
 
     n, m = la.shape(B)
     square, weight = la.zeros(X, n, n), la.zeros(X, m, m)
     blank = expansion.Local(square, square, weight, weight, K, square, K)
     start = _Refining(jnp.int32(0), running, X, precise.pair(K), blank, la.total(square))
-    return lax.while_loop(lambda s: s.running.any() & (s.count < _ROUNDS), step, start)
+    return lax.while_loop(lambda s: s.running.any() & (s.steps < _ROUNDS), step, start)

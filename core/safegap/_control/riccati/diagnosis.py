@@ -16,7 +16,7 @@ _NEGLIGIBLE = 2.0**-42
 
 
 class _Staircase(NamedTuple):
-    count: Array
+    steps: Array
     growing: Array
     rest: Array
     """The orthogonal projector on the states that have not been reached."""
@@ -41,10 +41,10 @@ def unstabilizable(la: Layout, discrete: bool, E: Array, B: Array) -> Array:
         new = la.mm(rest, la.mm(rest, new))  # each projection removes more of the others' rounding
         growing = state.growing & (la.squared_norm(new) > _NEGLIGIBLE**2)
         smaller = rest - new * la.t(new) / la.each(la.squared_norm(new))
-        return _Staircase(state.count + 1, growing, la.where(growing, smaller, rest))
+        return _Staircase(state.steps + 1, growing, la.where(growing, smaller, rest))
 
     start = _Staircase(jnp.int32(0), la.size(B) > 0, eye + jnp.zeros_like(E))
-    rest = lax.while_loop(lambda s: s.growing.any() & (s.count < n), step, start).rest
+    rest = lax.while_loop(lambda s: s.growing.any() & (s.steps < n), step, start).rest
     hidden, noise = la.mm(rest, E, rest), _ROUNDINGS * limits.eps * la.size(E)
     # The states that were reached get a stable pole of the same size as the others.
     rate = la.size(hidden) / n + noise

@@ -29,7 +29,7 @@ class _Inverse(NamedTuple):
 
 
 class _Refining(NamedTuple):
-    count: Array
+    steps: Array
     X: Array
     change: Array
 
@@ -75,11 +75,11 @@ def careful(la: Layout, discrete: bool, on_cpu: bool, F: Array, C: Array) -> con
             for scale in (1, 1 / d / dt)
         )
         kept = la.choose(running, (new, jnp.maximum(balanced, own)), (X, state.change))
-        return _Refining(state.count + 1, *kept)
+        return _Refining(state.steps + 1, *kept)
 
     start = _Refining(jnp.int32(0), jnp.zeros_like(C), (valid & solvable).astype(C.dtype))
     _, X, change = lax.while_loop(
-        lambda s: (s.count < _REFINEMENTS) & (s.change > limits.eps).any(), step, start
+        lambda s: (s.steps < _REFINEMENTS) & (s.change > limits.eps).any(), step, start
     )
     status = first_status(
         (~valid, Status.NOT_FINITE),
