@@ -67,10 +67,10 @@ def _read(run: FinishedRun) -> Bench:
 
 def _machines(benches: dict[str, Bench]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"Run": label, "Device": bench.device, "Solvers": bench.backend, "Preset": bench.preset}
+        {"Run": label, "Failed rows": f"{len(bench.failed)} of {len(bench.rows)}"}
+        | {"Device": bench.device, "Solvers": bench.backend}
         | {p: scaled(bench.peak_operations_per_second.get(p), "FLOP/s") for p in PRECISIONS}
-        | {"Memory": scaled(bench.peak_bytes_per_second, "B/s")}
-        | {"Failed rows": f"{len(bench.failed)} of {len(bench.rows)}"}
+        | {"Memory": scaled(bench.peak_bytes_per_second, "B/s"), "Preset": bench.preset}
         for label, bench in benches.items()
     )
 

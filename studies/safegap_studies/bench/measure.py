@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 
+import jax
 import pandas as pd
 
 from safegap_studies.bench import peaks
@@ -47,6 +48,7 @@ def _peaks(precisions: tuple[str, ...], effort: Effort) -> pd.DataFrame:
 
 def _series(case: Case, effort: Effort) -> pd.DataFrame:
     name, n, dtype = case
+    jax.clear_caches()  # hundreds of programs would pile up, and lend each other their traces
     return pd.DataFrame(series(name, _kernel(name), n, dtype, effort))
 
 

@@ -158,6 +158,17 @@ def test_a_wrong_device_is_marked_and_exits_with_1(wrong):
     assert 'id="failures"' in (folder / "report.html").read_text()
 
 
+def test_a_device_that_can_make_no_call_still_gets_its_json_and_its_report(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise jax.errors.JaxRuntimeError("INTERNAL: no kernel")
+
+    monkeypatch.setitem(SOLVERS, "dare", dataclasses.replace(SOLVERS["dare"], call=refuse))
+    status, out, _ = run(f"bench --preset smoke --kernels dare --json --out {tmp_path}/run")
+    assert status == 1
+    assert [row["tasks_per_second"] for row in json.loads(out)["rows"]] == [None, None]
+    assert "INTERNAL: no kernel" in (tmp_path / "run" / "report.html").read_text()
+
+
 def edited(source, target, change):
     shutil.copytree(source, target)
     summary = json.loads((target / "summary.json").read_text())
