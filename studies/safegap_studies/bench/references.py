@@ -76,7 +76,7 @@ def _feasible(A: np.ndarray, G: np.ndarray, D: np.ndarray, Q: np.ndarray) -> np.
     values, vectors = np.linalg.eig(np.linalg.solve(M - _POLE * L, M + _POLE * L))
     separate = (abs(np.real(values)) > _OFF_AXIS * np.maximum(abs(values), 1)).all(-1)
     stable = np.take_along_axis(vectors, np.real(values).argsort(-1)[:, None, :n], -1)
-    top = np.where(separate[:, None, None], stable[:, :n], I)
+    top = np.where(separate.reshape(-1, 1, 1), stable[:, :n], I)
     X = np.linalg.solve(top.mT, stable[:, n:].mT).real
     spectrum = np.linalg.eigvalsh(X)
     positive = spectrum[:, 0] > -_OFF_AXIS * abs(spectrum).max(-1)
