@@ -161,3 +161,14 @@ def test_reference_cases_as_given_rotated_and_rescaled(backend, reference_data):
         assert (error[np.asarray(result.ok)] <= allowed).all(), case["name"]
     # Rotating rounds the data, which alone moves three of the solutions by about 1e-8 or more.
     assert accurate[0] == accurate[2] == 52 and accurate[1] >= 49
+
+
+@pytest.mark.parametrize("backend", ["portable"], indirect=True)
+def test_a_gain_that_underflow_spoils_is_refused(backend):
+    A, B, _, Q, R = oracles.plants(np.random.default_rng(0), 1, 4, 2, size=0.5)
+    scales = np.array([0, 1e-37, 1e-36, 1e-30, 1])[:, None, None]
+    A, B, Q, R = (x.astype(np.float32) for x in (scales * A, B, Q, R))
+    result = sg.dare(A, B, Q, R)
+    assert result.status.tolist() == [Status.OK] + [Status.INACCURATE] * 2 + [Status.OK] * 2
+    limit = np.linalg.solve(R + B.mT @ Q @ B, B.mT @ Q)[0].astype(float) @ A[3]
+    assert oracles.relative_error(np.asarray(result.K[3], float), limit) < 1e-3

@@ -11,6 +11,8 @@ from jax import Array
 from safegap._control.precision import precision
 from safegap._linalg import Layout
 
+_FLUSHES = 64  # least normal numbers that K can lose for each state, with room for the weights
+
 
 def envelope(la: Layout, N: Array) -> Array:
     """A diagonal Δ with `−Δ ⪯ M ⪯ Δ`, for every M that the symmetric N bounds entrywise.
@@ -31,3 +33,17 @@ def gain_error(la: Layout, Z: Array, lead: Array, F: Array, slip: Array) -> Arra
 def small_on_diagonal(la: Layout, Z: Array, X: Array, tolerance: float) -> Array:
     """Whether each state's error is small beside its own part of X, so that units do not matter."""
     return la.total(jnp.maximum(abs(la.diagonal(Z)) - tolerance * abs(la.diagonal(X)), 0)) == 0
+
+
+def underflows(la: Layout, K: Array, *sources: Array) -> Array:
+    """Whether K is so near the least normal number that flushing to zero can cost it its promise.
+
+    No bound on rounding covers that. The same holds for a tiny K, zero included, that comes from
+    a matrix that is so small. Otherwise a gain of zero is exact.
+    """
+    limits = precision(K)
+    least = _FLUSHES * la.shape(K)[1] * limits.tiny / limits.solution
+    faint = jnp.zeros_like(la.size(K), bool)
+    for size in map(la.size, (K, *sources)):
+        faint |= (size > 0) & (size < least)
+    return faint & (la.size(K) < limits.tiny**0.5)

@@ -8,7 +8,15 @@ from jax import Array, lax
 
 from safegap._control import contract
 from safegap._control.precision import precision
-from safegap._control.riccati import balance, basis, certificate, diagnosis, doubling, expansion
+from safegap._control.riccati import (
+    balance,
+    basis,
+    bounds,
+    certificate,
+    diagnosis,
+    doubling,
+    expansion,
+)
 from safegap._control.riccati.inputs import first_status, input_status
 from safegap._control.status import Status
 from safegap._linalg import Layout, precise
@@ -50,8 +58,10 @@ def solve(
     dt, et = la.t(d), la.t(e)
     problem = A * d / dt, B * e / dt, Q * d * dt, R * e * et, S * e * dt
     found, status = solve_balanced(la, discrete, problem, units, status)
-    ok = status == Status.OK
     X, K, Phi = found.X / d / dt, found.K * et / d, found.Phi * dt / d
+    lost = bounds.underflows(la, K, A, B, Q) | bounds.underflows(la, found.K, *problem[:3])
+    status = jnp.where((status == Status.OK) & lost, jnp.int32(Status.INACCURATE), status)
+    ok = status == Status.OK
     X, K, Phi = (la.where(ok, x, jnp.nan) for x in (X, K, Phi))
     residual = jnp.where(ok, found.residual, jnp.nan)
     return contract.Riccati(X, K, Phi, residual, status, ok, ok & found.conditioned)

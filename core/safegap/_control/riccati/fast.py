@@ -38,6 +38,7 @@ def solve(
     gain_error = bounds.gain_error(la, found.costs[0], la.mm(inverse, la.t(B)), F, slip)
     ok = sound & found.reliable & bounds.small_on_diagonal(la, found.costs[0], X, limits.easy)
     ok &= gain_error <= limits.solution / 2 * jnp.sqrt(la.squared_norm(K))
+    ok &= ~bounds.underflows(la, K, A, B, X)
 
     relative = la.size(residual) / (la.size(cost) + 2 * la.size(drift) + limits.tiny)
     return contract.Riccati(X, K, Phi, relative, jnp.zeros_like(ok, jnp.int32), ok, ok)
