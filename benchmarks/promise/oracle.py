@@ -44,8 +44,9 @@ def truth(job: Job, problems: Arrays) -> Arrays:
     """The solver's fields; for a derivative also `dX` for X, and so on.
 
     A Riccati equation adds `terms`, the size of what cancels in X. For `hinf` the field is `least`,
-    and `unbounded` says that the gain grows without limit on the way there. The norm of an unstable
-    system is infinite, and so is the X of a singular Lyapunov equation.
+    `blur` is how far two searches for it differ, and `unbounded` says that the gain grows without
+    limit on the way there. The norm of an unstable system is infinite, and so is the X of a singular
+    Lyapunov equation.
     """
     names = [*job.matrices]
     if not job.discrete and job.information:  # w acts through an integrator: seeing it is no help
@@ -131,7 +132,8 @@ def _guess(found: Arrays) -> np.ndarray | float:
 def _values(job: Job, problems: Arrays) -> Arrays:
     exact, jittered = _twice([problems[name] for name in job.matrices])
     first = _solve(job, exact, (1.0, 1.0, LEVEL_PRECISION))
-    second = _solve(job, jittered, (_guess(first), LEVEL_PRECISION, LEVEL_PRECISION))
+    # From afar: where rounding blurs a limit, a search from the first answer would stop beside it.
+    second = _solve(job, jittered, (1.003 * _guess(first), 0.01, LEVEL_PRECISION))
     found, allowed = {}, job.tolerance("float64") / 100
     terms = size(first.pop("terms")[..., 0]) if "terms" in first else None
     for name in first:
@@ -148,6 +150,7 @@ def _values(job: Job, problems: Arrays) -> Arrays:
             size(_design(job, exact, first["least"], s)["K"][..., 0]) for s in (1e-8, 1e-4)
         )
         found["unbounded"] = near > 1.5 * far
+        found["blur"] = abs(first["least"] - second["least"])[:, 0, 0, 0] / found["least"]
     return found
 
 

@@ -10,6 +10,7 @@ from .oracle import size
 from .posed import Posed
 
 RIGHT, WRONG, REFUSED, UNDECIDED = "right", "wrong", "refused", "undecided"
+_BLURS = 10  # the oracle's error, over the difference of its two searches
 
 
 class Verdicts(NamedTuple):
@@ -93,12 +94,11 @@ def _level_errors(
     designs = [{name: x[ok] for name, x in arrays.items()} for arrays in (problems, answer)]
     errors["K misses"][ok] = oracle.excess(designs[0], designs[1], job.discrete, tolerance)
     if "gamma_lower" in answer:
-        # A bound has no tolerance, and holds whatever the status.
+        # A bound has no tolerance but the oracle's own, and holds whatever the status.
         lower = answer["gamma_lower"].astype(float)
         over = lower / least - 1
-        errors["gamma_lower too high"] = np.where(
-            over > oracle.LEVEL_PRECISION, tolerance + over, 0
-        )
+        doubt = oracle.LEVEL_PRECISION + _BLURS * posed.truth["blur"]
+        errors["gamma_lower too high"] = np.where(over > doubt, tolerance + over, 0)
         if job.level == "least":
             errors["bounds apart"] = np.where(ok, _relative(lower, gamma), 0)
     return errors, true_status

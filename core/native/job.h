@@ -14,7 +14,7 @@ struct Stack {
   int rows, cols;
 };
 
-constexpr int kMostStacks = 13;
+constexpr int kMostStacks = 14;
 // Beyond this many states a vector of tasks overflows the cache, and one task fills the vectors.
 constexpr int kLargestInLanes = 24;
 

@@ -151,7 +151,7 @@ SAFEGAP_OUTLINE void prove(const Arrival<T, N>& at, Search<T, N, M, P>& s, const
   }
   const Flags<T> met = at.arrived & (abs(g / witness.level - (1 + limits.offset)) <= kWindow * limits.offset);
   s.bracket.feasible = select(met, g, T(kInfinity)), s.bracket.rounds = select(met, T(1.0), T(0.0));
-  s.bracket.proven = select(met, witness.level - witness.error, T(0.0));
+  s.bracket.proven = select(met, witness.level - witness.error, T(0.0)), s.bracket.estimate = witness.level;
   s.margin = select(margin, witness.level, T(0.0)), s.squarings = witness.squarings;
   s.peak.value = 1.0 / at.circle, s.peak.frequency = at.wave.frequency(limits.offset), s.alone = circle & at.alone;
 }

@@ -12,7 +12,8 @@ namespace safegap::SAFEGAP_ISA {
 template <class T, int N, int M, int P> struct GameAnswer {
   using V = Narrow<T>;
   V gamma = kNaN, gamma_lower = kNaN, least = kNaN, status = kOpen;
-  Flags<T> differentiable = Flags<T>::all(false), on_circle = Flags<T>::all(false);
+  Flags<T> smooth_level{}, on_circle{};
+  Flags<T> rough_gain{};  // though γ has a derivative, X and K have none that keeps the promise
   Matrix<T, N> X, Y, least_Y;
   Matrix<T, M, N> K;
   Matrix<T, M, P> Kw;
@@ -36,12 +37,41 @@ SAFEGAP_OUTLINE Flags<T> deliver(const Game<T, N, M, P>& game, T mu, const Matri
   return achieves(game, mu, X, at, made, active, trusted, limits, bound) & finite(answer.X);
 }
 
-// Whether the derivative rule, which works in the stored precision, can be trusted on this loop.
-// Arithmetic in that precision has shown as much by passing the certificate.
+// Whether the derivative rule, which works in float64, can be trusted on this loop. Arithmetic in
+// float64 has shown as much by passing the certificate.
 template <class T, int N>
 Flags<T> well_conditioned(bool discrete, const Saddle<T, N>& at, Flags<T> active, const Limits& limits) {
-  if (T::kEps >= limits.eps) return active;
-  return amplification(discrete, at.Phi, active) * limits.eps <= limits.derivative;
+  if constexpr (T::kEps >= Real::kEps) return active;
+  else return amplification(discrete, at.Phi, active) * Real::kEps <= limits.derivative;
+}
+
+// With full information the rule forms X from the inner game's, and terms of the size of A² cancel.
+template <class T, int N, int M, int P> Flags<T> keeps_outer(const Game<T, N, M, P>& game, const Limits& limits) {
+  constexpr double kRoundings = 1024;  // as measured on plants with large poles
+  return game.full ? squares(game.plant.A) * (kRoundings * Real::kEps) < limits.derivative : Flags<T>::all(true);
+}
+
+// At the limit, K's derivative is the difference of two terms that grow as the offset shrinks. Let X
+// move by the share `rise` over the offset. The rule then misses by about rise², and by rise times the
+// blur of the offset. Near both kinds of limit, the margin magnifies a rise.
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE Flags<T> gain_settled(const Search<T, N, M, P>& s, const Matrix<T, N>& energy, Flags<T> circle,
+                                      const Limits& limits) {
+  using V = Narrow<T>;
+  constexpr double kShare = 0.15;     // of the promise, since the error is only estimated
+  constexpr double kMarginRise = 3;   // over the margin's least eigenvalue
+  const Bracket<V>& b = s.bracket;
+  const V blur = (abs(b.feasible / b.estimate - (1 + limits.offset)) + abs(1.0 - b.proven / b.estimate)) / limits.offset;
+  const double allowed = kShare * limits.derivative;
+  const V most = 2 * allowed / (blur + sqrt(fma(blur, blur, 4 * allowed)));
+  V rise = 0.0;
+  if (any(circle)) {
+    for (int i = 0; i < energy.rows(); ++i) rise = max(rise, magnitude(energy(i, i)) / magnitude(s.X(i, i)));
+    rise = rise * (2 * limits.offset) / b.feasible;
+  }
+  const V room = select(circle, rise * (0.02 / __builtin_sqrt(allowed)), most * (1 / kMarginRise));
+  const Flags<T> inside = s.game.within_margin(T(1.0) / T(b.feasible), s.bounded(), T(1.0 + room) * s.X);
+  return select(circle, inside & (rise <= most), !inside);
 }
 
 // At the γ that was asked for. A lane that fails stays open.
@@ -58,7 +88,7 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> at_level(const Game<T, N, M, P>& game, Na
   Matrix<T, N> error;
   const Flags<T> ok = deliver(game, mu, X, at, solved, Flags<T>::all(false), limits, answer, &error);
   rule(answer.status, ok, kOk);
-  answer.differentiable = ok & well_conditioned(game.discrete(), at, ok, limits);
+  answer.smooth_level = ok & well_conditioned(game.discrete(), at, ok, limits) & keeps_outer(game, limits);
   if (game.discrete()) {  // X only grows as γ falls, so the margin at any feasible level bounds the least
     const Matrix<T, P> reach = congruent(X - error, game.D);
     const Vector<T, P> v = leading_column(reach);
@@ -98,12 +128,21 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
   answer.sigma = entrywise(game.units.d, [&](int i) { return s.sigma * game.units.d[i] * game.units.d[i]; });
 
   Flags<T> simple = (s.squarings <= kIsolated) & (s.peak.value < b.feasible * (1 - 100 * limits.offset));
-  if (const Flags<T> circle = open & answer.on_circle; any(circle)) {
+  const Flags<T> eased = open & Flags<T>::all(least) & (answer.gamma > answer.least), circle = open & answer.on_circle;
+  // A float32 design is differentiated in float64, where its offset counts as slack.
+  const Flags<T> at_limit = open & Flags<T>::all(!limits.single) & !eased & !unbounded;
+  Matrix<T, N> energy;  // dX/dμ
+  if (const Flags<T> wanted = circle & (at_limit | !s.alone); any(wanted)) {
+    const Matrix<T, P, N> worst = t_times(game.D, edge.costate);
+    energy = stein(discrete, edge.Phi, sym_t_times(worst, worst), wanted, 1e-2).X;
+  }
+  // What needed the last tier is lost in float64's rounding.
+  if constexpr (kLastTier) answer.rough_gain = at_limit;
+  else if (any(at_limit)) answer.rough_gain = at_limit & !gain_settled(s, energy, circle & at_limit, limits);
+  if (any(circle)) {
     Flags<T> alone = s.alone;
     if (const Flags<T> unknown = circle & !alone; any(unknown)) {
-      const Matrix<T, P, N> worst = t_times(game.D, edge.costate);
       const Matrix<T, N> reachable = gramian(discrete, edge.Phi, -limit * edge.G, unknown, 1e-2).X;
-      const Matrix<T, N> energy = stein(discrete, edge.Phi, sym_t_times(worst, worst), unknown, 1e-2).X;
       alone |= s.peak.alone(narrow(inner(reachable, energy)), b.feasible / s.peak.value - 1.0);
     }
     simple = select(circle, alone & game.within_margin(limit, s.bounded(), T(1 + 100 * limits.offset) * s.X), simple);
@@ -117,7 +156,6 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
   if (discrete) ok = deliver(game, limit, X, edge, bounded, trusted, limits, answer);
   else if (any(bounded)) ok = deliver(game, limit, X, {game, limit, nullptr, X, true}, bounded, trusted, limits, answer);
 
-  const Flags<T> eased = open & Flags<T>::all(least) & (answer.gamma > answer.least);
   Flags<T> achievable = ok;
   if (const Flags<T> doubtful = open & (unbounded | eased) & !ok; any(doubtful))
     achievable |= Settled<T, N>(game, limit, s.bounded(), s.X, edge, doubtful, limits).achievable;
@@ -132,7 +170,7 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
     simple &= (!eased) | well_conditioned(discrete, at, eased, limits);
   }
   rule(answer.status, ok, kOk);
-  answer.differentiable = Flags<T>::all(least) & simple & (ok | (answer.status == V(kNeedsSlack)));
+  answer.smooth_level = Flags<T>::all(least) & simple & keeps_outer(game, limits) & (ok | (answer.status == V(kNeedsSlack)));
   return answer;
 }
 

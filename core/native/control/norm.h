@@ -72,7 +72,9 @@ template <class T, int N, int P> struct NormSearch {
         const Flags<T> sharp = lost_ | (peak.error <= (kLastTier || limits.single ? kOffset : 1e-10) * peak.value);
         rule(status, met & sharp & test.proven(met), kOk);
         const V gramians = level * narrow(inner(reachable, energy));
-        differentiable |= met & !lost_ & peak.alone(gramians, level / peak.value - 1.0);
+        // The rule evaluates the gain in float64, and its derivative is a few times more sensitive.
+        const Flags<T> broad = peak.error * (8 * Real::kEps / T::kEps) <= limits.derivative * peak.value;
+        differentiable |= met & !lost_ & broad & peak.alone(gramians, level / peak.value - 1.0);
         active &= !met;
       }
       if (any(feasible & active))

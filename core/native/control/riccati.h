@@ -91,10 +91,10 @@ SAFEGAP_OUTLINE Flags<T> certified_by_cost(const Problem<T, N, M>& p, const Unit
   return any(ok) ? ok & accurate(p, units, X, at, theta * X, limits) : ok;
 }
 
-// Derivatives are proportional to F, which cancels when a pole is large.
+// Derivatives are proportional to F, which cancels when a pole is large. They are in the stored precision.
 template <class T, int N, int M>
 Flags<T> keeps_loop(const Problem<T, N, M>& p, const Expansion<T, N, M>& at, const Limits& limits) {
-  return p.discrete ? size(p.A) * T::kEps <= size(at.F) * (limits.derivative / 16) : Flags<T>::all(true);
+  return p.discrete ? size(p.A) * limits.eps <= size(at.F) * (limits.derivative / 16) : Flags<T>::all(true);
 }
 
 template <class T> struct Verdict {
@@ -156,9 +156,11 @@ SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati(Problem<T, N, M>& p, const Limits
       if constexpr (!kInRegisters)  // there it would double the stack that a GPU keeps for every thread
         if (const Flags<T> rough = second.bounded & !ok; any(rough)) ok |= polish(p, units, X, at, rough, limits), delicate |= rough;
     }
-  ok &= keeps_loop(p, at, limits);
+  const Flags<T> kept = keeps_loop(p, at, limits);
+  if (T::kEps >= limits.eps) ok &= kept;  // a more precise tier does better
 
   RiccatiAnswer<T, N, M> answer = riccati_answer(p, units, X, at);
+  answer.differentiable = kept;
   // With K as it will be stored the loop must be stable, and its conditioning decides the derivative.
   if (any(ok & delicate)) {
     const T growth = amplification(p.discrete, p.E() - p.B * as_stored(at.K, limits), ok & delicate);

@@ -58,16 +58,17 @@ SAFEGAP_OUTLINE void store_game(const Job& job, const Lanes<T::kLanes>& lanes, c
     status = select((status == V(kOk)) & !(storable(job, answer.X) & storable(job, answer.K)), V(kInaccurate), status);
   const Flags<T> ok = status == V(kOk), found = ok | (status == V(kNeedsSlack));
   const Flags<T> bounded = found | (status == V(kInaccurate)) | (status == V(kInfeasible));
-  const Flags<T> smooth = found & answer.differentiable, limit = smooth & Flags<T>::all(job.least);
+  const Flags<T> smooth = found & answer.smooth_level, limit = found & Flags<T>::all(job.least);
   store_number(job, 0, lanes, select(found, answer.gamma, V(kNaN)));
   // Rounding to the stored precision must not raise a lower bound.
   store_number(job, 1, lanes, select(bounded, answer.gamma_lower * (1 - limits_of(job).eps), V(kNaN)));
   store(job, 2, lanes, answer.X, ok), store(job, 3, lanes, answer.K, ok), store(job, 4, lanes, answer.Kw, ok);
-  store_verdict(job, 5, lanes, status, smooth);
+  store_verdict(job, 5, lanes, status, smooth & !answer.rough_gain);
   store_number(job, 8, lanes, answer.least);
   store_as<bool>(job, 9, lanes, answer.on_circle);
   store(job, 10, lanes, answer.least_Y, limit), store(job, 11, lanes, answer.Y, ok);
   store(job, 12, lanes, any(limit) ? transposed(answer.sigma) : Matrix<V, 1, N>(), limit, 0.0);
+  store_as<bool>(job, 13, lanes, smooth);
 }
 
 // A, B, C and perhaps D.

@@ -40,6 +40,7 @@ class Game(NamedTuple):
     least_Y: Array
     Y: Array
     sigma: Array
+    smooth_level: Array
 
 
 class Norm(NamedTuple):

@@ -55,5 +55,5 @@ _BY_SIZE = {
 }
 
 
-def precision(like: Array) -> Precision:
+def precision(like: Array | np.generic) -> Precision:
     return _BY_SIZE[np.dtype(like.dtype).itemsize]

@@ -19,22 +19,23 @@ _ROUNDINGS = 16  # of X, as measured on plants that are sampled fast
 _SETTLED = 0.1  # of the promise's root: the error of K's derivative is the square of its distance
 
 
-def resolved(la: Layout, discrete: bool, limit: Solution, at_limit: Array) -> Array:
-    """Whether the offset and rounding are small enough, for γ, and `at_limit` for K as well.
-
-    There K's derivative is the difference of two terms that grow as the offset shrinks.
-    """
-    limits, X = precision(limit.Phi), limit.point.X
-    size = la.diagonal(X if discrete else la.mm(X, limit.margin))
-    rise = la.total(la.diagonal(limit.energy) / (size + limits.tiny)) * limits.offset * limit.level
-    nearest = jnp.maximum(limit.clearance, limit.to_margin / limit.to_circle) if discrete else 0
-    distance = jnp.where(limit.on_circle, rise / 2, nearest)
-    settled = distance < _SETTLED * limits.derivative**0.5
+def resolved(la: Layout, limit: Solution) -> Array:
+    """Whether the offset and rounding are small enough for γ's derivative."""
+    limits = precision(limit.Phi)
     # The rule starts from X as rounded on x, and at a fold it cannot restore the small part of X.
     # That turns γ's gradient by about the loss times the offset's root.
     lost = _lost(la, limit) * max(1, limits.offset**0.5 / limits.derivative)
     near = jnp.where(limit.on_circle, lost, limit.clearance) < _ROUGH
-    return near & (limit.sensitivity < limits.derivative) & (settled | ~at_limit)
+    return near & (limit.sensitivity < limits.derivative)
+
+
+def settled(la: Layout, discrete: bool, limit: Solution) -> Array:
+    """The same for K's at the limit: the difference of two terms that grow as the offset shrinks."""
+    limits, X = precision(limit.Phi), limit.point.X
+    size = la.diagonal(X if discrete else la.mm(X, limit.margin))
+    rise = la.total(la.diagonal(limit.energy) / (size + limits.tiny)) * limits.offset * limit.level
+    nearest = jnp.maximum(limit.clearance, limit.to_margin / limit.to_circle) if discrete else 0
+    return jnp.where(limit.on_circle, rise / 2, nearest) < _SETTLED * limits.derivative**0.5
 
 
 def follows(la: Layout, limit: Solution, design: Solution, inverts_margin: bool) -> Array:

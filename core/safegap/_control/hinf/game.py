@@ -83,10 +83,11 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
     smooth = solved & lqr.conditioned & (at_limit | cause.survives_rounding(la, design))
     if least:
         smooth &= ~harmless & cause.single(la, discrete, limit)
-        smooth &= cause.resolved(la, discrete, limit, at_limit & ~unbounded)
+        smooth &= cause.resolved(la, limit)
         smooth &= at_limit | cause.follows(la, limit, design, halved or not discrete)
     if halved:  # the rule forms X from Y, where terms of the size of A² cancel
         smooth &= limits.eps * la.squared_norm(A) < limits.derivative / _CANCELLING
+    steady = cause.settled(la, discrete, limit) | ~at_limit | unbounded if least else smooth
     return contract.Game(
         gamma=jnp.where(solved, gamma, jnp.nan),
         gamma_lower=jnp.where(sound | (status == Status.INACCURATE), lower, jnp.nan),
@@ -95,12 +96,13 @@ def solve(la: Layout, discrete: bool, full: bool, least: bool, *operands: Array)
         Kw=la.where(ok, Kw * et * la.each(unit), jnp.nan),
         status=status,
         ok=ok,
-        differentiable=smooth,
+        differentiable=smooth & steady,
         least=jnp.where(harmless, 0, unit * jnp.sqrt(limit.level)),
         on_circle=limit.on_circle,
         least_Y=basis.restored(la, limit.point)[0] / d / dt,
         Y=basis.restored(la, design.point)[0] / d / dt,
         sigma=0 * d if game.sigma is None else game.sigma * d * d,
+        smooth_level=smooth,
     )
 
 

@@ -80,7 +80,7 @@ class Kernels(NamedTuple):
         (n, m), p = stacks[1].shape[1:], stacks[2].shape[2]
         results = [(), (), (n, n), (m, n), (m, p), *_VERDICT, (), jnp.bool_, (n, n), (n, n), (1, n)]
         request = Request(Kernel.GAME, discrete, full, least)
-        return contract.Game(*self._run(request, stacks, results))
+        return contract.Game(*self._run(request, stacks, [*results, jnp.bool_]))
 
     def norm(
         self, discrete: bool, A: Array, B: Array, C: Array, D: Array | None = None

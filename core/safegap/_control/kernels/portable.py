@@ -179,6 +179,8 @@ def game(
         Y `[n, n]`: the same at gamma. It is read only with full information in discrete time.
         sigma `[1, n]`: the diagonal of Σ, positive. It is read only in continuous time with
             `least`, and is zero in discrete time.
+        smooth_level: γ's derivative keeps the promise. That holds wherever `differentiable` does,
+            and with no slack also where only the derivatives of X and K would miss it.
     """
     stacks = A, B, D, Q, R, level
     return plan(stacks, on_cpu, width=2).each_tile(

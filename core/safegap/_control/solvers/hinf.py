@@ -13,8 +13,10 @@ from jax import Array
 from safegap._control import contract
 from safegap._control.arguments import Numbers, admitted, checked, kind_of_time
 from safegap._control.kernels.backend import backend
+from safegap._control.precision import precision
 from safegap._control.results import HinfResult
-from safegap._control.transforms import game_tangents
+from safegap._control.status import Status
+from safegap._control.transforms import game_tangents, widened
 from safegap._control.transforms.primitive import FLAGS, Kernel, Operation, Output, Tangent
 from safegap._linalg import DENSE as la
 
@@ -99,12 +101,14 @@ class _Game(Operation):
     discrete: bool
     full: bool
     least: bool
+    trusting: bool = False
+    """Differentiate every task that is solved. The caller knows which have a derivative."""
 
     def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
         (n, m), p = shapes[1], shapes[2][1]
-        number, square = ((), None), ((n, n), None)
+        number, flag, square = ((), None), ((), jnp.bool_), ((n, n), None)
         design = [number, number, square, ((m, n), None), ((m, p), None)]
-        return [*design, *FLAGS, number, ((), jnp.bool_), square, square, ((1, n), None)]
+        return [*design, *FLAGS, number, flag, square, square, ((1, n), None), flag]
 
     def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
         level = stacks[5] if len(stacks) == 6 else jnp.zeros((1, 1, 1), stacks[0].dtype)
@@ -113,5 +117,40 @@ class _Game(Operation):
     def tangents(
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
     ) -> Sequence[Tangent]:
+        found = contract.Game(*results)
+        if widened.pays(self.backend, stacks[0]):
+            masks = map(la.each, (found.smooth_level, found.differentiable & found.ok))
+            gamma, lower, *design = widened.tangents(_Again(self), [*stacks, *masks], dots)
+            return [gamma[:, 0, 0], lower[:, 0, 0] if self.least else None, *design]
+        if self.trusting:
+            found = found._replace(differentiable=_solved(found), smooth_level=_solved(found))
         options = self.backend, self.discrete, self.full, self.least
-        return game_tangents.tangents(*options, stacks, contract.Game(*results), dots)
+        return game_tangents.tangents(*options, stacks, found, dots)
+
+
+def _solved(found: contract.Game) -> Array:
+    return found.ok | (found.status == Status.NEEDS_SLACK)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Again:
+    """A float32 game's γ, its bound, X, K and Kw. Two masks follow the game's own operands."""
+
+    game: _Game
+
+    def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
+        return [((1, 1), None), ((1, 1), None), *self.game.outputs(*shapes)[2:5]]
+
+    def __call__(self, *stacks: Array) -> list[Array]:
+        *game, level, design = stacks
+        return widened.watched(self._solve, game, [level, level, design, design, design])
+
+    def _solve(self, *stacks: Array) -> tuple[list[Array], Array]:
+        narrow = stacks[0].dtype == jnp.float32  # when lowered for a device with no float64
+        game = dataclasses.replace(self.game, backend="portable" if narrow else "native")
+        if game.least and not narrow:  # float32's design is this far from the limit
+            slack = stacks[5] if len(stacks) == 6 else jnp.zeros((1, 1, 1))
+            stacks = *stacks[:5], jnp.where(slack == 0, precision(np.float32(0)).offset / 2, slack)
+        found = contract.Game(*dataclasses.replace(game, trusting=True)(*stacks))
+        levels = map(la.each, (found.gamma, found.gamma_lower))
+        return [*levels, found.X, found.K, found.Kw], _solved(found)

@@ -57,8 +57,8 @@ def tangents(
     dots: Sequence[Tangent],
 ) -> list[Tangent]:
     """Return a tangent for each field of `found`."""
-    smooth, solve = found.differentiable, functools.partial(linear.solve, backend)
-    designed, halved = smooth & found.ok, full and discrete
+    smooth, solve = found.smooth_level, functools.partial(linear.solve, backend)
+    designed, halved = found.differentiable & found.ok, full and discrete
     (A, B, D, Q), R = only(smooth, *stacks[:4]), la.where(smooth, stacks[4], la.eye(stacks[4]))
     *moves, dLevel = only(smooth, *dots, *[None] * (6 - len(dots)))
     dLevel = None if dLevel is None else dLevel[:, 0, 0]

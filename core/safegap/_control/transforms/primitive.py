@@ -5,6 +5,7 @@ runs only for the tasks that need it. The back end is chosen when it is lowered 
 """
 
 import abc
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -37,7 +38,7 @@ class Operation(abc.ABC):
     """A map from matrices to results, task by task. Calling it broadcasts their leading axes."""
 
     kernel: ClassVar[str]
-    """The function of `kernels.portable` and `kernels.native` that does the work."""
+    """The function of `kernels.portable` and `kernels.native` that does the work, or `in_float64`."""
     backend: str
 
     @abc.abstractmethod
@@ -80,8 +81,15 @@ def _describe(*stacks: Any, operation: Operation) -> list[ShapedArray]:
     ]
 
 
+def _in_float64(function: Kernel, *stacks: Array) -> list[Array]:
+    wide = (x.astype(jnp.float64) if x.dtype == jnp.float32 else x for x in stacks)
+    return [x.astype(jnp.float32) for x in function(*wide)]
+
+
 def _kernel(context: Any, operation: Operation, platform: str | None) -> Kernel:
     name, size = operation.kernel, max(max(x.shape[1:]) for x in context.avals_in)
+    if name == "in_float64":
+        return _in_float64 if platform else lambda function, *stacks: function(*stacks)
     if operation.backend == "native":
         if platform == "cpu" and size <= native.LARGEST:
             return getattr(native.CPU, name)
@@ -104,7 +112,8 @@ def _lower(context: Any, *values: Any, operation: Operation, platform: str | Non
 
     # Inside a shard nothing varies any more, and loops need not track which of their values do.
     local = [ShapedArray(x.shape, x.dtype) for x in context.avals_in]
-    return mlir.lower_fun(evaluate)(context.replace(avals_in=local), *values)
+    with jax.enable_x64(True) if kernel is _in_float64 else contextlib.nullcontext():
+        return mlir.lower_fun(evaluate)(context.replace(avals_in=local), *values)
 
 
 def _batch(stacks: Sequence[Array], axes: Sequence[int | None], *, operation: Operation) -> Any:
