@@ -30,9 +30,9 @@ _JITTER = 1e-29
 _SINGULAR = 1e24
 _SCALAR = (1, 1)
 
-# Pairs of steps that must agree, tried in turn: the usual, one for levels that are found to fewer
+# Steps that must agree, tried in turn: the usual, one for levels that are found to fewer
 # digits because X has no limit there, and one for poles that the usual takes across the boundary.
-_STEPS = [(2.0**-32, 2.0**-34), (2.0**-14, 2.0**-15), (2.0**-52, 2.0**-54)]
+_STEPS = [(2.0**-30, 2.0**-34, 2.0**-32), (2.0**-14, 2.0**-15), (2.0**-52, 2.0**-54)]
 
 
 def size(x: np.ndarray) -> np.ndarray:
@@ -156,14 +156,14 @@ def _values(job: Job, problems: Arrays) -> Arrays:
 
 def _derivatives(job: Job, problems: Arrays) -> Arrays:
     found = _differences(job, problems, _STEPS[0])
-    for pair in _STEPS[1:]:
+    for steps in _STEPS[1:]:
         again = np.any([np.isnan(size(x)) for x in found.values()], 0)
-        for name, x in _differences(job, cache.rows(problems, again), pair).items():
+        for name, x in _differences(job, cache.rows(problems, again), steps).items():
             found[name][again] = np.where(np.isnan(found[name][again]), x, found[name][again])
     return found
 
 
-def _differences(job: Job, problems: Arrays, pair: Sequence[float]) -> Arrays:
+def _differences(job: Job, problems: Arrays, steps: Sequence[float]) -> Arrays:
     offset = OFFSETS[problems["A"].dtype.name]
 
     def at(step: float, *search: Any) -> tuple[Arrays, np.ndarray | float]:
@@ -181,7 +181,7 @@ def _differences(job: Job, problems: Arrays, pair: Sequence[float]) -> Arrays:
         return design, found["least"]
 
     (centre, guess), slopes = at(0, 1.0, 1.0, LEVEL_PRECISION), []
-    for step in pair:
+    for step in steps:
         # An error δ in the level moves K by δ/√offset.
         precision = LEVEL_PRECISION * step * (offset**0.5 if job.level == "least" else 1)
         search = guess, step, max(precision, _JITTER)
@@ -189,8 +189,10 @@ def _differences(job: Job, problems: Arrays, pair: Sequence[float]) -> Arrays:
         slopes.append({k: _plain(k, difference(ahead[k], behind[k])) / (2 * step) for k in ahead})
     found, allowed = {}, job.tolerance("float64") / 10
     for name, x in centre.items():
-        first, second = (np.where(np.isinf(slope[name]), np.nan, slope[name]) for slope in slopes)
+        *others, last = (np.where(np.isinf(slope[name]), np.nan, slope[name]) for slope in slopes)
         found[name] = _plain(name, x[..., 0])
-        scale = np.maximum(size(first), DERIVATIVE_FLOOR * size(found[name]))
-        found["d" + name] = _agreed(second, first, allowed * scale)
+        scale = np.maximum(size(last), DERIVATIVE_FLOOR * size(found[name]))
+        for other in others:
+            last = _agreed(last, other, allowed * scale)
+        found["d" + name] = last
     return found

@@ -42,6 +42,9 @@ QUICK = {
     Job("lyap", False): ["native-float32", "portable-float64"],
     Job("hinf", True, "full", "given"): ["native-float32"],
     Job("hinf_norm", True): ["native-float32"],
+    DARE._replace(derivative=True): ["native-float32"],
+    LEAST._replace(derivative=True): ["native-float64", "native-float32"],
+    Job("hinf_norm", False, derivative=True): ["native-float32"],
 }
 CASES = [
     pytest.param(
@@ -116,7 +119,8 @@ def test_a_slice_of_the_benchmark(job, backend, dtype):
     if dtype == "float64":  # in float32, some of these plants are within rounding of a bad one
         assert not [x.describe(i) for x in done for i in np.flatnonzero(x.verdicts.blamed)]
     textbook = np.concatenate([x.verdicts.verdict for x in done if x.posed.suite.family in PLANTS])
-    assert np.mean(textbook == RIGHT) >= (0.99 if dtype == "float64" else 0.5)
+    delicate = job.derivative and job.level == "least"  # K's derivative is often withheld there
+    assert np.mean(textbook == RIGHT) >= (0.99 if dtype == "float64" and not delicate else 0.5)
 
 
 @pytest.mark.slow("float32")

@@ -51,6 +51,14 @@ template <class T, int N, int M, int P> Flags<T> keeps_outer(const Game<T, N, M,
   return game.full ? squares(game.plant.A) * (kRoundings * Real::kEps) < limits.derivative : Flags<T>::all(true);
 }
 
+// Whether the margin's limit is clear of the circle's, as float64's search would see it. As sampling
+// gets faster the two merge harmlessly, so the gap must be a `share` of the square of the plant's rate.
+template <class T, int N, int M, int P> Flags<T> clear_of_fold(const Search<T, N, M, P>& s, double share) {
+  constexpr double kFastest = 1e-2;  // the rate's square, beyond which a plant counts as sampled slowly
+  const Narrow<T> rate = s.game.discrete() ? min(squares(s.game.lqr.E) * (1.0 / s.X.rows()), kFastest) : 0.0;
+  return s.peak.value < s.bracket.estimate * (1.0 - fma(rate, share, 100 * kDouble.offset));
+}
+
 // At the limit, K's derivative is the difference of two terms that grow as the offset shrinks. Let X
 // move by the share `rise` over the offset. The rule then misses by about rise², and by rise times the
 // blur of the offset. Near both kinds of limit, the margin magnifies a rise.
@@ -60,8 +68,10 @@ SAFEGAP_OUTLINE Flags<T> gain_settled(const Search<T, N, M, P>& s, const Matrix<
   using V = Narrow<T>;
   constexpr double kShare = 0.15;     // of the promise, since the error is only estimated
   constexpr double kMarginRise = 3;   // over the margin's least eigenvalue
+  constexpr double kTroubled = 100;   // a search that misses its window has a loop that sensitive
   const Bracket<V>& b = s.bracket;
-  const V blur = (abs(b.feasible / b.estimate - (1 + limits.offset)) + abs(1.0 - b.proven / b.estimate)) / limits.offset;
+  const V miss = abs(b.feasible / b.estimate - (1 + limits.offset)) / limits.offset;
+  const V blur = fma(max(miss - kWindow, V(0.0)), kTroubled, miss) + abs(1.0 - b.proven / b.estimate) / limits.offset;
   const double allowed = kShare * limits.derivative;
   const V most = 2 * allowed / (blur + sqrt(fma(blur, blur, 4 * allowed)));
   V rise = 0.0;
@@ -69,9 +79,10 @@ SAFEGAP_OUTLINE Flags<T> gain_settled(const Search<T, N, M, P>& s, const Matrix<
     for (int i = 0; i < energy.rows(); ++i) rise = max(rise, magnitude(energy(i, i)) / magnitude(s.X(i, i)));
     rise = rise * (2 * limits.offset) / b.feasible;
   }
-  const V room = select(circle, rise * (0.02 / __builtin_sqrt(allowed)), most * (1 / kMarginRise));
+  const V magnified = s.game.discrete() ? rise * (0.02 / __builtin_sqrt(allowed)) : rise / most;
+  const V room = select(circle, magnified, most * (1 / kMarginRise));
   const Flags<T> inside = s.game.within_margin(T(1.0) / T(b.feasible), s.bounded(), T(1.0 + room) * s.X);
-  return select(circle, inside & (rise <= most), !inside);
+  return select(circle, inside & (rise <= most), (!inside) & clear_of_fold(s, 1e-2));
 }
 
 // At the γ that was asked for. A lane that fails stays open.
@@ -128,6 +139,7 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
   answer.sigma = entrywise(game.units.d, [&](int i) { return s.sigma * game.units.d[i] * game.units.d[i]; });
 
   Flags<T> simple = (s.squarings <= kIsolated) & (s.peak.value < b.feasible * (1 - 100 * limits.offset));
+  Flags<T> single_cause = (s.squarings <= kIsolated) & clear_of_fold(s, 2e-3);
   const Flags<T> eased = open & Flags<T>::all(least) & (answer.gamma > answer.least), circle = open & answer.on_circle;
   // A float32 design is differentiated in float64, where its offset counts as slack.
   const Flags<T> at_limit = open & Flags<T>::all(!limits.single) & !eased & !unbounded;
@@ -136,9 +148,9 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
     const Matrix<T, P, N> worst = t_times(game.D, edge.costate);
     energy = stein(discrete, edge.Phi, sym_t_times(worst, worst), wanted, 1e-2).X;
   }
-  // What needed the last tier is lost in float64's rounding.
-  if constexpr (kLastTier) answer.rough_gain = at_limit;
-  else if (any(at_limit)) answer.rough_gain = at_limit & !gain_settled(s, energy, circle & at_limit, limits);
+  if (any(at_limit)) answer.rough_gain = at_limit & !gain_settled(s, energy, circle & at_limit, limits);
+  // At a fold the rule cannot refine X, so what needed the last tier is lost in float64's rounding.
+  if (kLastTier) answer.rough_gain |= at_limit & circle;
   if (any(circle)) {
     Flags<T> alone = s.alone;
     if (const Flags<T> unknown = circle & !alone; any(unknown)) {
@@ -146,6 +158,7 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
       alone |= s.peak.alone(narrow(inner(reachable, energy)), b.feasible / s.peak.value - 1.0);
     }
     simple = select(circle, alone & game.within_margin(limit, s.bounded(), T(1 + 100 * limits.offset) * s.X), simple);
+    single_cause = select(circle, limits.single ? alone : simple, single_cause);
   }
 
   // Either shows that X is at the offset that the search believes.
@@ -167,10 +180,12 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
     X = select(eased, found.X, X);
     const Saddle<T, N> at(game, mu, nullptr, X, true);
     ok |= deliver(game, mu, X, at, found.converged, none, limits, answer);
-    simple &= (!eased) | well_conditioned(discrete, at, eased, limits);
+    single_cause &= (!eased) | well_conditioned(discrete, at, eased, limits);
   }
   rule(answer.status, ok, kOk);
-  answer.smooth_level = Flags<T>::all(least) & simple & keeps_outer(game, limits) & (ok | (answer.status == V(kNeedsSlack)));
+  // A derivative of float32 results needs a solve in float64, which must resolve the limit too.
+  if (limits.single) single_cause &= b.proven >= b.estimate * (1 - kDouble.level / 10);
+  answer.smooth_level = Flags<T>::all(least) & single_cause & keeps_outer(game, limits) & (ok | (answer.status == V(kNeedsSlack)));
   return answer;
 }
 

@@ -69,13 +69,14 @@ SAFEGAP_OUTLINE LyapunovAnswer<T, N> lyapunov(bool discrete, const Matrix<T, N>&
   // A definite C bounds the error by a multiple of X itself, as in riccati.h.
   const T sign = select(narrow(eq.C[0]) < 0.0, T(-1.0), T(1.0));
   Flags<T> ok = solved & eq.is_symmetric & positive(sign * X) & positive(shifted(sign * eq.C, -2 / tolerance, Delta));
+  const V balanced = size(X);
   X = eq.units.dual(X);
   if (any(solved & !ok)) {
     const auto [Y, holds] = error_bound<T, N>(discrete, eq.Phi, nullptr, Delta, solved & !ok);
     const V value = max(size(X) * (1.0 / X.rows()), size(diagonal_magnitude(X)));
     ok |= holds & (narrow(trace(eq.units.dual(Y))) <= tolerance * value);
   }
-  rule(status, ok & finite(X), kOk);
+  rule(status, ok & finite(X) & clear_of_underflow(min(balanced, size(X))), kOk);
   return {moved(X), status};
 }
 

@@ -116,7 +116,7 @@ class Refinement {
     fragile_ = fragile(at, Phi, G) && fragile(at, at.Phi, at.G(p_));
     answer_ = riccati_answer(p_, units_, X, at);
     answer_.K = scaled_rows(inputs_, answer_.K);
-    answer_.differentiable = (growth * limits_.eps <= limits_.derivative) & keeps_loop(p_, at, limits_);
+    answer_.differentiable = (kRuleRoundings * growth * Real::kEps <= limits_.derivative) & keeps_loop(p_, at, limits_);
     return any(finite(growth) & finite(answer_.X) & finite(answer_.K));
   }
 

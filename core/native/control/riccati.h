@@ -61,7 +61,7 @@ SAFEGAP_OUTLINE Flags<T> accurate(const Problem<T, N, M>& p, const Units<T, N>& 
     const V moved = sqrt(row_squares * sqrt(squares(units.dual(Y)))), gain = sqrt(squares(scaled_columns(at.K, w)));
     gain_holds |= (fma(rounded, rounding<T>(n), moved) <= limits.solution * gain) & (moved > 0.0) & finite(gain);
   }
-  return holds & gain_holds & finite(value);
+  return holds & gain_holds & finite(value) & clear_of_underflow(min(min(size(used), size(at.K)), value));
 }
 
 template <class T, int N, int M>
@@ -91,10 +91,13 @@ SAFEGAP_OUTLINE Flags<T> certified_by_cost(const Problem<T, N, M>& p, const Unit
   return any(ok) ? ok & accurate(p, units, X, at, theta * X, limits) : ok;
 }
 
-// Derivatives are proportional to F, which cancels when a pole is large. They are in the stored precision.
+// With a large pole, the derivative rule's terms cancel: in F if that is small, and else in XF.
 template <class T, int N, int M>
-Flags<T> keeps_loop(const Problem<T, N, M>& p, const Expansion<T, N, M>& at, const Limits& limits) {
-  return p.discrete ? size(p.A) * limits.eps <= size(at.F) * (limits.derivative / 16) : Flags<T>::all(true);
+SAFEGAP_OUTLINE Flags<T> keeps_loop(const Problem<T, N, M>& p, const Expansion<T, N, M>& at, const Limits& limits) {
+  if (!p.discrete) return Flags<T>::all(true);
+  const double most = limits.derivative / (kRuleRoundings * Real::kEps);
+  const Narrow<T> plant = squares(p.A), loop = squares(at.F);
+  return (plant <= most * most * loop) & (plant * loop <= most * most);
 }
 
 template <class T> struct Verdict {
@@ -156,11 +159,9 @@ SAFEGAP_OUTLINE RiccatiAnswer<T, N, M> riccati(Problem<T, N, M>& p, const Limits
       if constexpr (!kInRegisters)  // there it would double the stack that a GPU keeps for every thread
         if (const Flags<T> rough = second.bounded & !ok; any(rough)) ok |= polish(p, units, X, at, rough, limits), delicate |= rough;
     }
-  const Flags<T> kept = keeps_loop(p, at, limits);
-  if (T::kEps >= limits.eps) ok &= kept;  // a more precise tier does better
 
   RiccatiAnswer<T, N, M> answer = riccati_answer(p, units, X, at);
-  answer.differentiable = kept;
+  answer.differentiable = keeps_loop(p, at, limits);
   // With K as it will be stored the loop must be stable, and its conditioning decides the derivative.
   if (any(ok & delicate)) {
     const T growth = amplification(p.discrete, p.E() - p.B * as_stored(at.K, limits), ok & delicate);

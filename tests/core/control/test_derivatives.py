@@ -232,3 +232,25 @@ def test_a_failed_level_or_disturbance_adds_nothing_to_a_shared_gradient():
     for found, truth in zip(gradient(A, B, 0.0, D, levels, np.ones(6)), wanted, strict=True):
         assert abs(truth).max() > 0
         np.testing.assert_allclose(found, truth, rtol=1e-12)
+
+
+@pytest.mark.parametrize("backend", ["native"], indirect=True)
+def test_float32_derivatives_compose_without_x64(backend):
+    """A shared plant that is sampled fast, and a task that fails."""
+    A, B = np.float32([[1, 1e-4], [0, 1]]), np.float32([[5e-9], [1e-4]])
+    weights = np.float32([0.5, np.nan, 3])
+
+    def loss(A, weights):
+        result = sg.dare(A, B, weights[:, None, None] * jnp.eye(2, dtype=A.dtype)[None], 1)
+        return jnp.where(result.ok[:, None, None], result.K, 0).sum()
+
+    def derivatives(A, weights):
+        forward, twice = jax.jacfwd(loss, 1), jax.jacrev(jax.grad(loss, 1), 1)
+        return jax.grad(loss)(A, weights), forward(A, weights), twice(A, weights)
+
+    with jax.enable_x64(False):
+        found = jax.jit(derivatives)(A, weights)
+    known = jax.jit(derivatives)(A.astype(float), weights.astype(float))
+    for narrow, wide in zip(found, known, strict=True):
+        assert narrow.dtype == np.float32 and np.isfinite(wide).all()
+        np.testing.assert_allclose(narrow, wide, rtol=1e-5)

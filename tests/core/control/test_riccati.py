@@ -172,3 +172,13 @@ def test_a_gain_that_underflow_spoils_is_refused(backend):
     assert result.status.tolist() == [Status.OK] + [Status.INACCURATE] * 2 + [Status.OK] * 2
     limit = np.linalg.solve(R + B.mT @ Q @ B, B.mT @ Q)[0].astype(float) @ A[3]
     assert oracles.relative_error(np.asarray(result.K[3], float), limit) < 1e-3
+
+
+@pytest.mark.parametrize("backend", ["native"], indirect=True)
+def test_a_tiny_gain_is_worked_out_in_float64(backend):
+    A, B, _, Q, R = oracles.plants(np.random.default_rng(0), 200, 4, 2, size=0.5)
+    A, B, Q, R = (x.astype(np.float32).astype(float) for x in (1e-35 * A, B, Q / 1000, R / 1000))
+    result = sg.dare(*(x.astype(np.float32) for x in (A, B, Q, R)))
+    limit = np.linalg.solve(R + B.mT @ Q @ B, B.mT @ Q @ A)
+    miss = abs(np.asarray(result.K, float) - limit) - np.finfo(np.float32).tiny
+    assert result.ok.all() and (miss <= 1e-6 * abs(limit).max((1, 2), keepdims=True)).all()

@@ -30,7 +30,7 @@ def resolved(la: Layout, limit: Solution) -> Array:
 
 
 def settled(la: Layout, discrete: bool, limit: Solution) -> Array:
-    """The same for K's at the limit: the difference of two terms that grow as the offset shrinks."""
+    """The same for K's at the limit, a difference of terms that grow as the offset shrinks."""
     limits, X = precision(limit.Phi), limit.point.X
     size = la.diagonal(X if discrete else la.mm(X, limit.margin))
     rise = la.total(la.diagonal(limit.energy) / (size + limits.tiny)) * limits.offset * limit.level

@@ -17,7 +17,7 @@ from safegap._control.precision import precision
 from safegap._control.results import HinfResult
 from safegap._control.status import Status
 from safegap._control.transforms import game_tangents, widened
-from safegap._control.transforms.primitive import FLAGS, Kernel, Operation, Output, Tangent
+from safegap._control.transforms.primitive import FLAGS, Kernel, Output, Tangent
 from safegap._linalg import DENSE as la
 
 
@@ -94,15 +94,13 @@ def _solve(backend: str, discrete: bool, full: bool, *arguments: Array | None) -
 
 
 @dataclasses.dataclass(frozen=True)
-class _Game(Operation):
+class _Game(widened.Solver):
     """From A, B, D, Q, R and the level, which is left out for the least γ with no slack."""
 
     kernel = "game"
     discrete: bool
     full: bool
     least: bool
-    trusting: bool = False
-    """Differentiate every task that is solved. The caller knows which have a derivative."""
 
     def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
         (n, m), p = shapes[1], shapes[2][1]
@@ -118,7 +116,7 @@ class _Game(Operation):
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
     ) -> Sequence[Tangent]:
         found = contract.Game(*results)
-        if widened.pays(self.backend, stacks[0]):
+        if self.widens(stacks[0]):
             masks = map(la.each, (found.smooth_level, found.differentiable & found.ok))
             gamma, lower, *design = widened.tangents(_Again(self), [*stacks, *masks], dots)
             return [gamma[:, 0, 0], lower[:, 0, 0] if self.least else None, *design]
@@ -143,14 +141,14 @@ class _Again:
 
     def __call__(self, *stacks: Array) -> list[Array]:
         *game, level, design = stacks
-        return widened.watched(self._solve, game, [level, level, design, design, design])
+        solve = functools.partial(self._solve, design)
+        return widened.watched(solve, game, [level, level, design, design, design])
 
-    def _solve(self, *stacks: Array) -> tuple[list[Array], Array]:
-        narrow = stacks[0].dtype == jnp.float32  # when lowered for a device with no float64
-        game = dataclasses.replace(self.game, backend="portable" if narrow else "native")
-        if game.least and not narrow:  # float32's design is this far from the limit
+    def _solve(self, design: Array, *stacks: Array) -> tuple[list[Array], Array]:
+        if self.game.least and stacks[0].dtype == jnp.float64:  # float32's design is off the limit
             slack = stacks[5] if len(stacks) == 6 else jnp.zeros((1, 1, 1))
-            stacks = *stacks[:5], jnp.where(slack == 0, precision(np.float32(0)).offset / 2, slack)
-        found = contract.Game(*dataclasses.replace(game, trusting=True)(*stacks))
+            offset = precision(np.float32(0)).offset
+            stacks = *stacks[:5], jnp.where(design & (slack == 0), offset / 2, slack)
+        found = contract.Game(*self.game.again(stacks[0])(*stacks))
         levels = map(la.each, (found.gamma, found.gamma_lower))
         return [*levels, found.X, found.K, found.Kw], _solved(found)

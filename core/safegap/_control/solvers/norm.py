@@ -5,7 +5,6 @@ import functools
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from safegap._control import contract
@@ -13,7 +12,7 @@ from safegap._control.arguments import Numbers, admitted, checked, kind_of_time
 from safegap._control.kernels.backend import backend
 from safegap._control.results import NormResult
 from safegap._control.transforms import norm_tangents, widened
-from safegap._control.transforms.primitive import FLAGS, Kernel, Operation, Output, Tangent
+from safegap._control.transforms.primitive import FLAGS, Kernel, Output, Tangent
 from safegap._linalg import DENSE as la
 
 
@@ -50,11 +49,9 @@ def _solve(
 
 
 @dataclasses.dataclass(frozen=True)
-class _Norm(Operation):
+class _Norm(widened.Solver):
     kernel = "norm"
     discrete: bool
-    trusting: bool = False
-    """Differentiate every task that is solved. The caller knows which have a derivative."""
 
     def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
         return [((), None), ((), None), *FLAGS]
@@ -66,27 +63,8 @@ class _Norm(Operation):
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
     ) -> Sequence[Tangent]:
         found = contract.Norm(*results)
-        if widened.pays(self.backend, stacks[0]):
+        if self.widens(stacks[0]):
             point = [*stacks, la.each(found.differentiable)]
-            return [x[:, 0, 0] for x in widened.tangents(_Again(self.discrete), point, dots)]
+            return [x[:, 0, 0] for x in widened.tangents(widened.Again(self), point, dots)]
         found = found._replace(differentiable=found.ok) if self.trusting else found
         return norm_tangents.tangents(self.discrete, stacks, found, dots)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Again:
-    """A float32 system's norm and frequency. A mask follows the system."""
-
-    discrete: bool
-
-    def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
-        return [((1, 1), None)] * 2
-
-    def __call__(self, *stacks: Array) -> list[Array]:
-        return widened.watched(self._solve, stacks[:-1], [stacks[-1]] * 2)
-
-    def _solve(self, *stacks: Array) -> tuple[list[Array], Array]:
-        narrow = stacks[0].dtype == jnp.float32  # when lowered for a device with no float64
-        norm = _Norm("portable" if narrow else "native", self.discrete, trusting=True)
-        found = contract.Norm(*norm(*stacks))
-        return [la.each(found.value), la.each(found.frequency)], found.ok

@@ -11,7 +11,8 @@ from safegap._control import contract
 from safegap._control.arguments import Numbers, admitted, checked
 from safegap._control.kernels.backend import backend
 from safegap._control.results import RiccatiResult
-from safegap._control.transforms.primitive import FLAGS, Kernel, Operation, Output, Tangent
+from safegap._control.transforms import widened
+from safegap._control.transforms.primitive import FLAGS, Kernel, Output, Tangent
 from safegap._control.transforms.riccati_tangents import Point, loop_tangent, riccati_tangents
 from safegap._linalg import DENSE as la
 
@@ -61,7 +62,7 @@ def _solve(
 
 
 @dataclasses.dataclass(frozen=True)
-class _Riccati(Operation):
+class _Riccati(widened.Solver):
     kernel = "riccati"
     discrete: bool
 
@@ -76,6 +77,9 @@ class _Riccati(Operation):
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
     ) -> Sequence[Tangent]:
         found = contract.Riccati(*results)
-        point = Point(stacks[1], stacks[3], *found[:3], la.each(found.differentiable), stacks[0])
+        smooth = la.each(found.ok if self.trusting else found.differentiable)
+        if self.widens(stacks[0]):
+            return widened.tangents(widened.Again(self), [*stacks, smooth], dots)
+        point = Point(stacks[1], stacks[3], *found[:3], smooth, stacks[0])
         dX, dK = riccati_tangents(self.backend, self.discrete, point, dots)
         return dX, dK, loop_tangent(point, dots, dK)

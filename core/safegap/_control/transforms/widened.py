@@ -1,12 +1,12 @@
 """Derivatives of float32 results, worked out in float64 whatever `jax_enable_x64` says.
 
-The rules for a least γ and for a peak start from a solution next to a singularity, and float32 keeps
-too few of its digits. So a derivative is one operation, which solves again as it is lowered.
+A rule starts from the solution, and float32 keeps too few of its digits for a plant that is sampled
+fast, or next to the least γ. So a derivative is one operation, which solves again as it is lowered.
 """
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jax import Array
 
 from safegap._control.transforms.primitive import Kernel, Operation, Output, Tangent
 from safegap._control.transforms.tangents import along
+from safegap._linalg import DENSE as la
 from safegap._linalg import tiles
 
 
@@ -25,9 +26,20 @@ class Smooth(Protocol):
     def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]: ...
 
 
-def pays(backend: str, like: Array) -> bool:
-    """A TPU has no float64, and the portable back end judges derivatives in the stored precision."""
-    return like.dtype == jnp.float32 and backend == "native" and jax.default_backend() != "tpu"
+@dataclasses.dataclass(frozen=True)
+class Solver(Operation):
+    trusting: bool = dataclasses.field(default=False, kw_only=True)
+    """Differentiate every task that is solved. The caller knows which have a derivative."""
+
+    def widens(self, like: Array) -> bool:
+        """A TPU has no float64, and the portable back end judges derivatives as it stores them."""
+        native = self.backend == "native" and like.dtype == jnp.float32
+        return native and jax.default_backend() != "tpu"
+
+    def again(self, like: Array) -> Self:
+        """Operands are still in float32 when they are lowered for a device that has nothing wider."""
+        backend = "portable" if like.dtype == jnp.float32 else "native"
+        return dataclasses.replace(self, backend=backend, trusting=True)
 
 
 def tangents(function: Smooth, stacks: Sequence[Array], dots: Sequence[Tangent]) -> list[Array]:
@@ -51,6 +63,23 @@ def watched(
     alarm = jnp.where(solved[:, None, None], 0, jnp.nan).astype(stacks[0].dtype)
     alarm *= sum(x.sum((1, 2), keepdims=True) for x in stacks)
     return [jnp.where(mask, x + alarm, 0) for x, mask in zip(results, masks, strict=True)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Again:
+    """The first two results of a solver whose last are `FLAGS`. A mask follows its operands."""
+
+    solver: Solver
+
+    def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
+        return [(shape or (1, 1), None) for shape, _ in self.solver.outputs(*shapes)[:2]]
+
+    def __call__(self, *stacks: Array) -> list[Array]:
+        return watched(self._solve, stacks[:-1], [stacks[-1]] * 2)
+
+    def _solve(self, *stacks: Array) -> tuple[list[Array], Array]:
+        *results, ok, _ = self.solver.again(stacks[0])(*stacks)
+        return [la.each(x) if x.ndim == 1 else x for x in results[:2]], ok
 
 
 @dataclasses.dataclass(frozen=True)
