@@ -11,7 +11,7 @@
 namespace safegap::SAFEGAP_ISA {
 
 // With Φ = U T Uᴴ, each column of UᴴXU needs one triangular solve.
-inline Matrix<Real, kAny> back_substitute(bool discrete, const Schur& schur, const Matrix<Real, kAny>& C) {
+inline Matrix<Real, kAny> back_substitute(Time discrete, const Schur& schur, const Matrix<Real, kAny>& C) {
   using Number = Schur::Number;
   const auto& T = schur.T;
   const int n = T.rows();
@@ -31,7 +31,7 @@ inline Matrix<Real, kAny> back_substitute(bool discrete, const Schur& schur, con
   return entrywise(Y, [&](int k) { return Y[k].re; });
 }
 
-inline LyapunovAnswer<Wide, kAny> bartels_stewart(bool discrete, const Matrix<Wide, kAny>& F,
+inline LyapunovAnswer<Wide, kAny> bartels_stewart(Time discrete, const Matrix<Wide, kAny>& F,
                                                    const Matrix<Wide, kAny>& C, const Limits& limits) {
   constexpr int kMostRefinements = 30;  // each must gain a factor of 4, which bounds what is left
   constexpr double kCancelling = 8;     // roundings, within which two eigenvalues count as cancelling

@@ -10,7 +10,7 @@ namespace safegap::SAFEGAP_ISA {
 //   near = (ε − cE)P(ε − cE)ᵀ + c²G,  link = (ε + E)P(ε − cE)ᵀ − cG,  far = (ε + E)P(ε + E)ᵀ + G,
 // and it reduces to ε(1 + c)X⁻¹. No inverse is formed, so ε may lie among the poles.
 template <class T, int N>
-SAFEGAP_OUTLINE Sum<T, N> by_reduction(bool discrete, const Equation<T, N>& eq, const LDL<T, N>& cost, Flags<T> active) {
+SAFEGAP_OUTLINE Sum<T, N> by_reduction(Time discrete, const Equation<T, N>& eq, const LDL<T, N>& cost, Flags<T> active) {
   constexpr double kShiftOverRms = 0.7;  // the best shift is the poles' geometric mean, which is lower
   const int n = eq.E.rows();
   const Matrix<T, N> P = cost.inverse(), EP = eq.E * P, motion = sym_times_t(EP, eq.E) + eq.G;

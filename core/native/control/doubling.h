@@ -18,7 +18,7 @@ template <class T, int N> struct Sum {
 // With `rising`, the cost must grow with the horizon, as in a game at a feasible level. A lane
 // where it falls is dropped at once, and does not wander until the cap.
 template <class T, int N>
-SAFEGAP_OUTLINE Sum<T, N> doubling(bool discrete, const Equation<T, N>& equation, Flags<T> active,
+SAFEGAP_OUTLINE Sum<T, N> doubling(Time discrete, const Equation<T, N>& equation, Flags<T> active,
                                    bool rising = false, Narrow<T> tolerance = T::kEps) {
   constexpr double kRoundingDip = 1e-6;  // relative: a smaller fall may be rounding
   Equation<T, N> eq = mapped(discrete, equation);

@@ -18,7 +18,7 @@ template <class T> SAFEGAP_INLINE double rounding(int n) { return T::kEps * (1 +
 
 // ΦᵀX + XΦ + hΦᵀXΦ, for a symmetric X.
 template <class T, int N>
-SAFEGAP_OUTLINE Matrix<T, N> drift(bool discrete, const Matrix<T, N>& Phi, const Matrix<T, N>& X) {
+SAFEGAP_OUTLINE Matrix<T, N> drift(Time discrete, const Matrix<T, N>& Phi, const Matrix<T, N>& X) {
   const Matrix<T, N> ahead = X * Phi;
   return discrete ? doubled(ahead) + sym_t_times(Phi, ahead) : doubled(ahead);
 }
@@ -41,7 +41,7 @@ template <class T, int N> class Doubt {
   // The rounding of `drift` and of Φ itself, where `slip(v)` and `slip_back(v)` multiply by the
   // magnitudes of the terms that were summed to give Φ, and by their transpose.
   template <class Slip, class Back>
-  SAFEGAP_INLINE void add_drift(bool discrete, const Matrix<T, N>& Phi, const Matrix<T, N>& X, Slip slip, Back slip_back) {
+  SAFEGAP_INLINE void add_drift(Time discrete, const Matrix<T, N>& Phi, const Matrix<T, N>& X, Slip slip, Back slip_back) {
     const Column moved = spread_back(X, slip(t));
     add(discrete ? moved + spread_back(Phi, moved) : moved);
     add(slip_back(spread_back(X, discrete ? t + spread(Phi, t) : t)));
@@ -70,7 +70,7 @@ template <class T, int N> struct ErrorBound {
 
 // G is the quadratic term's matrix, or null for a linear equation.
 template <class T, int N>
-SAFEGAP_OUTLINE ErrorBound<T, N> error_bound(bool discrete, const Matrix<T, N>& Phi, const Matrix<T, N>* G,
+SAFEGAP_OUTLINE ErrorBound<T, N> error_bound(Time discrete, const Matrix<T, N>& Phi, const Matrix<T, N>* G,
                                              const Vector<Narrow<T>, N>& Delta, Flags<T> active) {
   using V = Narrow<T>;
   constexpr double kTrusted = 0.1;  // the relative error up to which Y's own rounding is ignored
@@ -90,7 +90,7 @@ SAFEGAP_OUTLINE ErrorBound<T, N> error_bound(bool discrete, const Matrix<T, N>& 
 // How many times a relative change in Φ grows in the solution of its Lyapunov equation, roughly.
 // It is infinite if the loop is not stable.
 template <class T, int N>
-SAFEGAP_OUTLINE Narrow<T> amplification(bool discrete, const Matrix<T, N>& Phi, Flags<T> active) {
+SAFEGAP_OUTLINE Narrow<T> amplification(Time discrete, const Matrix<T, N>& Phi, Flags<T> active) {
   const auto [Y, stable] = stein(discrete, Phi, identity<T, N>(Phi.rows()), active, kRough);
   return select(stable, narrow(trace(Y)) * sqrt(squares(Phi)) * (1.0 / Phi.rows()), Narrow<T>(kInfinity));
 }

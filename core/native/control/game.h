@@ -15,7 +15,7 @@ namespace safegap::SAFEGAP_ISA {
 
 template <class T, int N, int M, int P> struct Game {
   using V = Narrow<T>;
-  bool full;               // information, in discrete time
+  Information full;        // only in discrete time
   Problem<T, N, M> plant;  // balanced, as is all below
   Matrix<T, N, P> D;       // over `unit`, so that γ is over `unit` too
   Units<T, N> units;
@@ -51,7 +51,7 @@ template <class T, int N, int M, int P> struct Game {
     G_terms = congruent(magnitude(game.R), magnitude(steer));
   }
 
-  bool discrete() const { return plant.discrete; }
+  Time discrete() const { return plant.discrete; }
 
   SAFEGAP_OUTLINE Problem<T, N, M> inner_problem() const {
     if (!full) return plant;
@@ -97,7 +97,7 @@ template <class T, int N> struct Saddle {
   SAFEGAP_OUTLINE Saddle(const Game<T, N, M, P>& game, T mu, const Narrow<T>* sigma, const Matrix<T, N>& X, bool with_G) {
     using V = Narrow<T>;
     const Equation<T, N> eq = game.equation(mu, sigma);
-    const bool discrete = game.discrete();
+    const Time discrete = game.discrete();
     Matrix<T, N> first;
     if (discrete) {
       const Matrix<T, N> GX = eq.G * X;

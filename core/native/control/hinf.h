@@ -40,7 +40,7 @@ SAFEGAP_OUTLINE Flags<T> deliver(const Game<T, N, M, P>& game, T mu, const Matri
 // Whether the derivative rule, which works in float64, can be trusted on this loop. Arithmetic in
 // float64 has shown as much by passing the certificate.
 template <class T, int N>
-Flags<T> well_conditioned(bool discrete, const Saddle<T, N>& at, Flags<T> active, const Limits& limits) {
+Flags<T> well_conditioned(Time discrete, const Saddle<T, N>& at, Flags<T> active, const Limits& limits) {
   if constexpr (T::kEps >= Real::kEps) return active;
   else return amplification(discrete, at.Phi, active) * Real::kEps <= limits.derivative;
 }
@@ -118,7 +118,7 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
   constexpr double kQuickGap = 1e-8;    // a wider gap between the bounds is worth a more precise tier
   const Game<T, N, M, P>& game = s.game;
   const Bracket<V>& b = s.bracket;
-  const bool discrete = game.discrete();
+  const Time discrete = game.discrete();
 
   GameAnswer<T, N, M, P> answer;
   answer.status = game.status, answer.gamma_lower = game.unit * sqrt(b.proven);

@@ -15,12 +15,12 @@ constexpr double kSymmetricWithin = 100;  // roundings: a C this near its transp
 
 // The balanced equation.
 template <class T, int N> struct Lyapunov {
-  bool discrete;
+  Time discrete;
   Units<T, N> units;
   Matrix<T, N> Phi, C;
   Flags<T> is_symmetric;
 
-  Lyapunov(bool discrete, const Matrix<T, N>& F, const Matrix<T, N>& cost, const Limits& limits)
+  Lyapunov(Time discrete, const Matrix<T, N>& F, const Matrix<T, N>& cost, const Limits& limits)
       : discrete(discrete), Phi(discrete ? shifted(F, -1.0) : F), C(cost) {
     const Narrow<T> skew = asymmetry(C);
     is_symmetric = skew <= kSymmetricWithin * limits.eps;
@@ -39,7 +39,7 @@ template <class T, int N> struct Lyapunov {
 };
 
 template <class T, int N>
-SAFEGAP_OUTLINE LyapunovAnswer<T, N> lyapunov(bool discrete, const Matrix<T, N>& F, const Matrix<T, N>& C,
+SAFEGAP_OUTLINE LyapunovAnswer<T, N> lyapunov(Time discrete, const Matrix<T, N>& F, const Matrix<T, N>& C,
                                               const Limits& limits) {
   using V = Narrow<T>;
   const double tolerance = limits.solution / 2;

@@ -7,6 +7,7 @@
 // it is. It is Cayley's transform for h = 0, and a Möbius map of the disc for h = 1.
 #pragma once
 
+#include "control/options.h"
 #include "linalg/lu.h"
 
 namespace safegap::SAFEGAP_ISA {
@@ -20,13 +21,13 @@ constexpr double kShiftOverRate = 1.3;  // keeps ε clear of E's real eigenvalue
 constexpr double kLargestShift = 0.3;   // above it the map saves a discrete plant fewer steps than it costs
 
 // The ε for poles whose mean square is `rate_squared`. It is 1 where the map is left out.
-template <class V> SAFEGAP_INLINE V moebius_shift(bool discrete, V rate_squared) {
+template <class V> SAFEGAP_INLINE V moebius_shift(Time discrete, V rate_squared) {
   const V shift = kShiftOverRate * sqrt(rate_squared);
   return select((shift > 0.0) & (shift < (discrete ? kLargestShift : kInfinity)), shift, V(1.0));
 }
 
 // The equation's A, G and H after the map, in the fields E, G and H.
-template <class T, int N> SAFEGAP_OUTLINE Equation<T, N> mapped(bool discrete, const Equation<T, N>& eq) {
+template <class T, int N> SAFEGAP_OUTLINE Equation<T, N> mapped(Time discrete, const Equation<T, N>& eq) {
   using V = Narrow<T>;
   const double per_state = 1.0 / eq.E.rows();
   V rate = squares(eq.E) * per_state;

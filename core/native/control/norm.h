@@ -27,7 +27,7 @@ template <class T, int N, int P> struct NormSearch {
   NormSearch() = default;
 
   template <int O>
-  SAFEGAP_OUTLINE NormSearch(bool discrete, const Matrix<T, N>& A, Matrix<T, N, P> B, Matrix<T, O, N> C,
+  SAFEGAP_OUTLINE NormSearch(Time discrete, const Matrix<T, N>& A, Matrix<T, N, P> B, Matrix<T, O, N> C,
                              Matrix<T, O, P> D, bool direct) : status(kOpen), differentiable(Flags<T>::all(false)) {
     rule(status, !(finite(A) & finite(B) & finite(C) & finite(D)), kNotFinite);
     // Squares of the data must not overflow, and the gain should be near 1 before balancing.
@@ -56,7 +56,7 @@ template <class T, int N, int P> struct NormSearch {
 
   // Test one level. A lane that ends with its status still open needs the next tier.
   SAFEGAP_OUTLINE void step(const Limits& limits) {
-    const bool discrete = system.discrete;
+    const Time discrete = system.discrete;
     const V level = bracket.trial;
     const BoundedReal<T, N, P> test(system, level, active);
     const Flags<T> feasible = active & test.feasible;

@@ -38,7 +38,7 @@ template <class V> struct Peak {
 // 1/√(distance) to each peak's height, whatever its width, so the leading eigenvector of the
 // product of its Gramians lies in the right plane. There the loop is a rotation in the metric O.
 template <class T, int N>
-SAFEGAP_OUTLINE Frequency<Narrow<T>> critical_frequency(bool discrete, const Matrix<T, N>& Phi,
+SAFEGAP_OUTLINE Frequency<Narrow<T>> critical_frequency(Time discrete, const Matrix<T, N>& Phi,
                                                         const Matrix<T, N>& reachable, const Matrix<T, N>& O) {
   using V = Narrow<T>;
   constexpr int kSquarings = 4;

@@ -37,7 +37,7 @@ template <class V> struct Reading {
 template <class T, int N, int P> struct Popov {
   using V = Narrow<T>;
   using Z = Complex<T>;
-  bool discrete;
+  Time discrete;
   Matrix<T, N> Phi, Q;
   Matrix<T, N, P> B, S;
   Matrix<T, P> R;

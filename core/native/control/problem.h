@@ -12,7 +12,8 @@
 namespace safegap::SAFEGAP_ISA {
 
 template <class T, int N, int M> struct Problem {
-  bool discrete, cross;  // without `cross`, S is not read
+  Time discrete;
+  bool cross;  // without `cross`, S is not read
   Matrix<T, N> A, Q;
   Matrix<T, N, M> B, S;
   Matrix<T, M> R;

@@ -7,7 +7,7 @@
 namespace safegap::SAFEGAP_ISA {
 
 template <class T, int N>
-SAFEGAP_OUTLINE Matrix<T, N> balanced_stein(bool discrete, const Matrix<T, N>& Phi, const Matrix<T, N>& C,
+SAFEGAP_OUTLINE Matrix<T, N> balanced_stein(Time discrete, const Matrix<T, N>& Phi, const Matrix<T, N>& C,
                                             Flags<T> active, bool is_symmetric) {
   const Units<T, N> units = balance(Phi);
   return units.dual(stein(discrete, units.dynamics(Phi), units.cost(C), active, T::kEps, is_symmetric).X);
@@ -18,7 +18,7 @@ template <class T, int N, int M> struct Adjoint {
   Matrix<T, M, N> P;
   Matrix<T, N> Lambda, push;
 
-  Adjoint(bool discrete, const Matrix<T, N, M>& B, const Matrix<T, M>& R, const Matrix<T, N>& X,
+  Adjoint(Time discrete, const Matrix<T, N, M>& B, const Matrix<T, M>& R, const Matrix<T, N>& X,
           const Matrix<T, N>& Phi, const Matrix<T, N>& F, const Matrix<T, N>& X_bar, const Matrix<T, M, N>& K_bar,
           Flags<T> active) {
     P = solve(discrete ? symmetric(R) + congruent(X, B) : symmetric(R), K_bar);

@@ -10,7 +10,7 @@
 namespace safegap::SAFEGAP_ISA {
 
 // A direction counts as new if it stands out by `tolerance` from the terms that it was summed from.
-inline bool unstabilizable(bool discrete, const Matrix<Wide, kAny>& E, const Matrix<Wide, kAny>& B, double tolerance) {
+inline bool unstabilizable(Time discrete, const Matrix<Wide, kAny>& E, const Matrix<Wide, kAny>& B, double tolerance) {
   using Column = Vector<Wide, kAny>;
   const int n = E.rows();
   Matrix<Wide, kAny> basis = zeros_like(E);  // by rows

@@ -22,7 +22,10 @@ constexpr int kMostReductions = 26;  // enough for a pole 1e-6 from the circle
 
 // Once the links have vanished, `near` is the least value's matrix. A lane stops where a pivot shows
 // that the form is not positive. A step's loss is about the square of the last, relative to a pivot.
-template <class T, int N> SAFEGAP_OUTLINE Flags<T> reduce(Chain<T, N>& chain, Flags<T> active, T tolerance = T::kEps) {
+template <class T, int N> SAFEGAP_OUTLINE Flags<T> reduce(Chain<T, N>& given, Flags<T> active, T tolerance = T::kEps) {
+  Chain<T, N> held;  // a copy can stay in registers
+  if constexpr (kInRegisters) held = given;
+  Chain<T, N>& chain = kInRegisters ? held : given;
   const int n = chain.link.rows();
   Flags<T> converged = Flags<T>::all(false);
   for (int step = 0; step < kMostReductions && any(active); ++step) {
@@ -55,6 +58,7 @@ template <class T, int N> SAFEGAP_OUTLINE Flags<T> reduce(Chain<T, N>& chain, Fl
     if (any(active)) chain.link = inline_product<N, N, kFlipped, kAsIs, false>(V, back);
   }
   for_upper<N>(n, SAFEGAP_ENTRY(i, j) { chain.near(j, i) = chain.near(i, j), chain.far(j, i) = chain.far(i, j); });
+  if constexpr (kInRegisters) given = held;
   return converged;
 }
 

@@ -99,7 +99,7 @@ template <class T, int N, int M, int P> struct Search {
   }
 
   SAFEGAP_OUTLINE void try_peak(const Limits& limits) {
-    const bool discrete = game.discrete();
+    const Time discrete = game.discrete();
     const Saddle<T, N> at(game, T(1.0) / T(bracket.feasible), bounded(), X, false);
     const Matrix<T, P, N> worst = t_times(game.D, at.costate);
     const Matrix<T, N> reachable = gramian(discrete, at.Phi, sym_times_t(game.D, game.D), wants_peak).X;

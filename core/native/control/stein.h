@@ -9,7 +9,7 @@
 namespace safegap::SAFEGAP_ISA {
 
 template <class T, int N>
-SAFEGAP_OUTLINE Sum<T, N> stein(bool discrete, const Matrix<T, N>& Phi, Matrix<T, N> X, Flags<T> active,
+SAFEGAP_OUTLINE Sum<T, N> stein(Time discrete, const Matrix<T, N>& Phi, Matrix<T, N> X, Flags<T> active,
                                 Narrow<T> tolerance = T::kEps, bool is_symmetric = true) {
   const auto through = [&](const Matrix<T, N>& F) {
     return is_symmetric ? sym_t_times(F, X * F) : t_times(F, X * F);
@@ -42,12 +42,12 @@ constexpr double kRough = 1e-4;  // the tolerance of a sum that only steers or s
 
 // The loop's Gramian: the sum of Fᵏ C Fᵏᵀ, or its integral.
 template <class T, int N>
-Sum<T, N> gramian(bool discrete, const Matrix<T, N>& Phi, const Matrix<T, N>& C, Flags<T> active,
+Sum<T, N> gramian(Time discrete, const Matrix<T, N>& Phi, const Matrix<T, N>& C, Flags<T> active,
                   Narrow<T> tolerance = kRough) {
   return stein(discrete, transposed(Phi), C, active, tolerance);
 }
 
-template <class T, int N> bool stable(bool discrete, const Matrix<T, N>& Phi) {
+template <class T, int N> bool stable(Time discrete, const Matrix<T, N>& Phi) {
   return any(stein(discrete, Phi, zeros_like(Phi), Flags<T>::all(true), kRough).converged);
 }
 

@@ -47,10 +47,14 @@ template <class T, int N = kStates, int M = kInputs, int P = kDisturbances> stru
   T squaring() const { return lyapunov_by_squaring<T, N>(job, lane); }
   T given_level() const { return game_at_level<T, N, M, P>(job, lane); }
 
-  T definite_search() const {
+  SAFEGAP_OUTLINE Arrival<T, N> arrive() const {
     DefiniteSearch<T, N, P> s(load_search<T, N, M, P>(job, lane).game, limits_of(job));
     while (any(s.active)) s.step(limits_of(job));
-    return any(s.at.arrived) ? game_on_arrival<M, P>(job, lane, s.at) : T(kOpen);
+    return moved(s.at);
+  }
+  T definite_search() const {
+    const Arrival<T, N> at = arrive();
+    return any(at.arrived) ? game_on_arrival<M, P>(job, lane, at) : T(kOpen);
   }
 
   T search() const {
@@ -80,9 +84,9 @@ template <class T, int N = kStates, int M = kInputs, int P = kDisturbances> stru
 };
 
 #if defined(SAFEGAP_LATER_BY_TEAM)
-SAFEGAP_INLINE
+static
 #endif
-bool leaves_open(const safegap::Job& whole, long long task) {
+SAFEGAP_OUTLINE bool leaves_open(const safegap::Job& whole, long long task) {
   using T = Pack<SAFEGAP_SCALAR, 1>;
   const Job& job = whole;
   return any(Methods<T>{job, {{task}, 1}}.SAFEGAP_METHOD() == T(kOpen));
@@ -90,7 +94,7 @@ bool leaves_open(const safegap::Job& whole, long long task) {
 
 }  // namespace safegap::SAFEGAP_ISA
 
-// The first tier is inlined into the kernel.
+// The kernel is compiled with the first tier.
 #if defined(SAFEGAP_LATER_BY_TEAM)
 #include "gpu/kernel.h"
 #endif

@@ -30,7 +30,7 @@ template <class T, int N, int M, int P> T game_at_level(const Job& job, const La
 }
 
 template <class T, int N, int M, int P>
-T game_after_search(const Job& job, const Lanes<T::kLanes>& lanes, const Search<T, N, M, P>& s) {
+SAFEGAP_OUTLINE T game_after_search(const Job& job, const Lanes<T::kLanes>& lanes, const Search<T, N, M, P>& s) {
   const GameAnswer<T, N, M, P> answer = conclude(s, job.least, limits_of(job));
   store_game(job, lanes, answer);
   return answer.status;
@@ -38,7 +38,7 @@ T game_after_search(const Job& job, const Lanes<T::kLanes>& lanes, const Search<
 
 // A search's state is small, so the game is set up again.
 template <int M, int P, class T, int N>
-T game_on_arrival(const Job& job, const Lanes<T::kLanes>& lanes, const Arrival<T, N>& arrival) {
+SAFEGAP_OUTLINE T game_on_arrival(const Job& job, const Lanes<T::kLanes>& lanes, const Arrival<T, N>& arrival) {
   Search<T, N, M, P> s = load_search<T, N, M, P>(job, lanes);
   prove(arrival, s, limits_of(job));
   return game_after_search(job, lanes, s);

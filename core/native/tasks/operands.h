@@ -44,7 +44,8 @@ template <class T, int N, int M> SAFEGAP_INLINE Problem<T, N, M> load_plant(cons
           {}, load_weight<T, M>(job, 4, lanes)};
 }
 
-template <class T, int N, int M, int P> Search<T, N, M, P> load_search(const Job& job, const Lanes<T::kLanes>& lanes) {
+template <class T, int N, int M, int P>
+SAFEGAP_OUTLINE Search<T, N, M, P> load_search(const Job& job, const Lanes<T::kLanes>& lanes) {
   const T level = load<T, 1, 1>(job, 5, lanes)[0];
   const Problem<T, N, M> plant = load_plant<T, N, M>(job, lanes);
   return {Game<T, N, M, P>(plant, load<T, N, P>(job, 2, lanes), job.full, level, limits_of(job)), level};

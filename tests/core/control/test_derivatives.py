@@ -227,7 +227,7 @@ def test_a_failed_level_or_disturbance_adds_nothing_to_a_shared_gradient():
         return jnp.where(result.ok, weights * (result.K**2).sum((1, 2)), 0).sum()
 
     gradient = jax.jit(jax.grad(loss, (0, 1, 2, 3)))
-    wanted = gradient(A, B, 0.0, D, levels, 1.0 * (np.arange(6) >= 4))
+    wanted = gradient(A, B, 0.0, D.copy(), levels.copy(), 1.0 * (np.arange(6) >= 4))
     D[0], D[1], levels[2], levels[3] = np.nan, np.inf, np.nan, 0
     for found, truth in zip(gradient(A, B, 0.0, D, levels, np.ones(6)), wanted, strict=True):
         assert abs(truth).max() > 0
