@@ -5,7 +5,7 @@ INSTALL ?= $(BIN)/python -m pip install
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: install demo test test-all lint sanitize bench
+.PHONY: install demo test test-all lint sanitize bench accelerators cuda tpu
 
 install: $(INSTALLED)
 
@@ -45,3 +45,21 @@ bench: install
 	$(BIN)/python benchmarks/solvers.py
 	$(BIN)/python benchmarks/reference_cases.py
 	$(BIN)/python benchmarks/accuracy.py
+
+# These compile for devices that need not be there. Each compiler stays in a folder of its own, where
+# JAX finds it only for that command.
+accelerators: cuda tpu
+
+cuda: install build/cuda
+	PYTHONPATH=build/cuda $(BIN)/python benchmarks/accelerators/cuda.py $(CUDA_FLAGS)
+
+tpu: install build/tpu
+	TPU_SKIP_MDS_QUERY=1 PYTHONPATH=build/tpu $(BIN)/python benchmarks/accelerators/tpu.py
+
+build/cuda: | install
+	$(INSTALL) --quiet --no-deps --target $@.partial $(foreach x,cuda-nvrtc nvjitlink cuda-nvdisasm,"nvidia-$(x)==13.5.*")
+	mv $@.partial $@
+
+build/tpu: | install
+	$(INSTALL) --quiet --no-deps --target $@.partial "libtpu==0.0.42.*"
+	mv $@.partial $@

@@ -22,7 +22,11 @@ LEVELS = {
 PROBLEMS = ("dare", "dare_plain", *LEVELS, "care", "dlyap", "norm")
 ONE_AT_A_TIME = {"SciPy": peers.by_scipy, "SLICOT": peers.by_slicot}
 BATCHED = {"contrax": peers.by_contrax, "plain vmap": peers.by_plain_vmap}
-GAUSSIAN = {"dare": [(4, 1), (12, 4)], "care": [(4, 1), (12, 4), (48, 12)], "norm": [(4, 2), (12, 2)]}
+GAUSSIAN = {
+    "dare": [(4, 1), (12, 4)],
+    "care": [(4, 1), (12, 4), (48, 12)],
+    "norm": [(4, 2), (12, 2)],
+}
 _RADIUS = {"dare": 1.05, "dare_plain": 1.05, "care": 1.0, "norm": 0.95}
 
 

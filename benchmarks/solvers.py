@@ -116,7 +116,10 @@ def main() -> None:
             continue
         rows[case] = in_a_process(case)
         print(*case, f"{rows[case]['us_per_task']:.3g} µs", file=sys.stderr)
-    table, compared = [case._asdict() | row for case, row in rows.items()], list(solver_targets.compared(rows))
+    table, compared = (
+        [case._asdict() | row for case, row in rows.items()],
+        list(solver_targets.compared(rows)),
+    )
     harness.print_table(table)
     harness.print_table(compared)
     harness.save(flags.out, rows=table, targets=compared)

@@ -45,8 +45,8 @@ def truth(job: Job, problems: Arrays) -> Arrays:
 
     A Riccati equation adds `terms`, the size of what cancels in X. For `hinf` the field is `least`,
     `blur` is how far two searches for it differ, and `unbounded` says that the gain grows without
-    limit on the way there. The norm of an unstable system is infinite, and so is the X of a singular
-    Lyapunov equation.
+    limit on the way there. The norm of an unstable system is infinite, and so is the X of a
+    singular Lyapunov equation.
     """
     names = [*job.matrices]
     if not job.discrete and job.information:  # w acts through an integrator: seeing it is no help

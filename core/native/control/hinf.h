@@ -51,12 +51,16 @@ template <class T, int N, int M, int P> Flags<T> keeps_outer(const Game<T, N, M,
   return game.full ? squares(game.plant.A) * (kRoundings * Real::kEps) < limits.derivative : Flags<T>::all(true);
 }
 
+// Of the plant, in one step. Above kSlowRate it counts as sampled slowly.
+constexpr double kSlowRate = 1e-2;
+template <class T, int N, int M, int P> Narrow<T> squared_rate(const Game<T, N, M, P>& game) {
+  return game.discrete() ? squares(game.lqr.E) * (1.0 / game.D.rows()) : 0.0;
+}
+
 // Whether the margin's limit is clear of the circle's, as float64's search would see it. As sampling
 // gets faster the two merge harmlessly, so the gap must be a `share` of the square of the plant's rate.
 template <class T, int N, int M, int P> Flags<T> clear_of_fold(const Search<T, N, M, P>& s, double share) {
-  constexpr double kFastest = 1e-2;  // the rate's square, beyond which a plant counts as sampled slowly
-  const Narrow<T> rate = s.game.discrete() ? min(squares(s.game.lqr.E) * (1.0 / s.X.rows()), kFastest) : 0.0;
-  return s.peak.value < s.bracket.estimate * (1.0 - fma(rate, share, 100 * kDouble.offset));
+  return s.peak.value < s.bracket.estimate * (1.0 - fma(min(squared_rate(s.game), kSlowRate), share, 100 * kDouble.offset));
 }
 
 // At the limit, K's derivative is the difference of two terms that grow as the offset shrinks. Let X
@@ -160,6 +164,7 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
     simple = select(circle, alone & game.within_margin(limit, s.bounded(), T(1 + 100 * limits.offset) * s.X), simple);
     single_cause = select(circle, limits.single ? alone : simple, single_cause);
   }
+  single_cause &= simple | (squared_rate(game) < kSlowRate);
 
   // Either shows that X is at the offset that the search believes.
   const Flags<T> trusted = simple | (b.feasible <= b.proven * (1 + 1.1 * limits.offset));
@@ -184,7 +189,7 @@ SAFEGAP_OUTLINE GameAnswer<T, N, M, P> conclude(const Search<T, N, M, P>& s, boo
   }
   rule(answer.status, ok, kOk);
   // A derivative of float32 results needs a solve in float64, which must resolve the limit too.
-  if (limits.single) single_cause &= b.proven >= b.estimate * (1 - kDouble.level / 10);
+  if (kLastTier && limits.single) single_cause &= b.proven >= b.estimate * (1 - kDouble.level / 3);
   answer.smooth_level = Flags<T>::all(least) & single_cause & keeps_outer(game, limits) & (ok | (answer.status == V(kNeedsSlack)));
   return answer;
 }

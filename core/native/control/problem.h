@@ -13,7 +13,7 @@ namespace safegap::SAFEGAP_ISA {
 
 template <class T, int N, int M> struct Problem {
   Time discrete;
-  bool cross;  // without `cross`, S is not read
+  Cross cross;  // without `cross`, S is not read
   Matrix<T, N> A, Q;
   Matrix<T, N, M> B, S;
   Matrix<T, M> R;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "linalg/loops.h"
+#include "linalg/parking.h"
 
 namespace safegap {
 // Memory for matrices of run-time size, from cpu/pool.cc or gpu/pool.h.
@@ -224,6 +225,7 @@ SAFEGAP_MATRIX Flags<T> finite(const Matrix<T, R, C>& a) {
 
 // |a| v and |a|ᵀ v. Bounds on rounding are chains of these, so they cost no matrix product.
 SAFEGAP_MATRIX Vector<Narrow<T>, R> spread(const Matrix<T, R, C>& a, const Vector<Narrow<T>, C>& v) {
+  forget();
   Vector<Narrow<T>, R> made(a.rows(), 1);
   for_each<R>(0, a.rows(), SAFEGAP_BODY(i) {
     Narrow<T> sum = 0.0;
@@ -233,6 +235,7 @@ SAFEGAP_MATRIX Vector<Narrow<T>, R> spread(const Matrix<T, R, C>& a, const Vecto
   return made;
 }
 SAFEGAP_MATRIX Vector<Narrow<T>, C> spread_back(const Matrix<T, R, C>& a, const Vector<Narrow<T>, R>& v) {
+  forget();
   Vector<Narrow<T>, C> made(a.cols(), 1);
   if constexpr (Narrow<T>::kLanes > 1 || kTeam > 1) {
     for_each<C>(0, a.cols(), SAFEGAP_BODY(j) {

@@ -119,6 +119,7 @@ enum Side { kAsIs, kFlipped };
 // unless it is mirrored only its lower triangle is set.
 template <int R, int C, Side kLeft, Side kRight, bool kSymmetric, bool kMirrored = kSymmetric, class T, int RA, int CA, int RB, int CB>
 SAFEGAP_INLINE Matrix<T, R, C> inline_product(const Matrix<T, RA, CA>& a, const Matrix<T, RB, CB>& b) {
+  forget();
   const int rows = kLeft ? a.cols() : a.rows(), depth = kLeft ? a.rows() : a.cols();
   const int cols = kRight ? b.rows() : b.cols();
   if constexpr (RA * CA * RB * CB != 0) {

@@ -9,7 +9,7 @@ namespace safegap::SAFEGAP_ISA {
 
 template <class T, int N, int M> T riccati_by_reduction(const Job& job, const Lanes<T::kLanes>& lanes) {
   Problem<T, N, M> problem = load_riccati<T, N, M>(job, lanes);
-  return store_riccati(job, lanes, definite_riccati(problem, limits_of(job)));
+  return store_riccati(job, lanes, definite_riccati(parked(problem), limits_of(job)));
 }
 
 template <class T, int N, int M> T riccati_by_doubling(const Job& job, const Lanes<T::kLanes>& lanes) {

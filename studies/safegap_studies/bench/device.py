@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 import safegap as sg
+from safegap._control.kernels import cuda
 from safegap.sweep._memory import available_memory, available_on
 from safegap_studies.runs import machine
 
@@ -17,7 +18,7 @@ def describe() -> dict[str, str]:
     return {
         "device": machine.devices()[jax.devices().index(_default())],
         "platform": platform,
-        "backend": sg.backend() if platform == "cpu" else "portable",
+        "backend": sg.backend() if platform == "cpu" else cuda.describe() or "portable",
     }
 
 

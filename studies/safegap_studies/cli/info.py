@@ -14,6 +14,7 @@ def _show() -> None:
     from safegap_studies.cli.runtime import start_jax
 
     start_jax()
+    from safegap._control.kernels import cuda
     from safegap._control.kernels.backend import backend, library
     from safegap_studies.runs import machine
 
@@ -23,5 +24,7 @@ def _show() -> None:
         "devices": "; ".join(machine.devices()),
         "back end": f"{name} ({reason})",
     }
+    if on_gpu := cuda.describe():
+        lines["on a GPU"] = on_gpu
     for key, value in lines.items():
         print(f"{key:<10}{value}")

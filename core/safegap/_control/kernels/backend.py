@@ -30,7 +30,8 @@ class Library(NamedTuple):
 
 
 def backend() -> Literal["native", "portable"]:
-    """Name the back end that solves on the CPU. Other devices always use the portable one.
+    """Name the back end that solves on the CPU. With `native`, an NVIDIA GPU uses the same
+    source fused into one launch. Other devices always use the portable one.
 
     The environment variable `SAFEGAP_BACKEND` forces `native` or `portable`. It is read whenever a
     solver is called or traced.

@@ -38,7 +38,7 @@ class Operation(abc.ABC):
     """A map from matrices to results, task by task. Calling it broadcasts their leading axes."""
 
     kernel: ClassVar[str]
-    """The function of `kernels.portable` and `kernels.native` that does the work, or `in_float64`."""
+    """The function of each back end that does the work, or `in_float64`."""
     backend: str
 
     @abc.abstractmethod

@@ -37,7 +37,7 @@ class Solver(Operation):
         return native and jax.default_backend() != "tpu"
 
     def again(self, like: Array) -> Self:
-        """Operands are still in float32 when they are lowered for a device that has nothing wider."""
+        """Operands are still in float32 when lowered for a device that has nothing wider."""
         backend = "portable" if like.dtype == jnp.float32 else "native"
         return dataclasses.replace(self, backend=backend, trusting=True)
 
@@ -53,7 +53,7 @@ def watched(
     stacks: Sequence[Array],
     masks: Sequence[Array],
 ) -> list[Array]:
-    """Each result of `function`, with a derivative only under its mask. The first mask is the widest.
+    """Each result of `function`, with a derivative only under its mask. The first is the widest.
 
     `function` also says where it succeeded. Should a task that float32 solved fail in float64, its
     derivative is NaN, and not a zero that looks right.
@@ -128,6 +128,8 @@ class _Linear(Operation):
 
     def cotangents(self, stacks: Sequence[Tangent], bars: Sequence[Array]) -> Sequence[Array]:
         count, transposed = self.derivative.count, self.derivative.transposed
-        other = _Linear(self.backend, dataclasses.replace(self.derivative, transposed=not transposed))
+        other = _Linear(
+            self.backend, dataclasses.replace(self.derivative, transposed=not transposed)
+        )
         found = other(*(x for x in stacks[:count] if x is not None), *bars)
         return [bar for bar, x in zip(found, stacks[count:], strict=True) if x is None]

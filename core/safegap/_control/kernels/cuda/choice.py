@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from safegap._control.kernels import native, portable
+from safegap._control.kernels.backend import backend
 from safegap._control.kernels.cuda import compiler, launch, trial
 from safegap._control.kernels.cuda.program import LARGEST, Program
 from safegap._control.kernels.cuda.toolkit import Unavailable, toolkit
@@ -41,6 +42,8 @@ def describe() -> str | None:
     """What solves on the GPU, if there is one. This compiles and checks `dare` if need be."""
     if not _devices():
         return None
+    if backend() == "portable":
+        return "portable, as on the CPU"
     try:
         _prepared(Program(native.Request(native.Kernel.RICCATI, True), False, ((4, 4),) * 4))
     except Unavailable as fault:

@@ -120,6 +120,7 @@ class Program(NamedTuple):
             "DISTURBANCES": shapes[2][1] if request.kernel == Kernel.GAME else inputs,
             "OUTPUTS": shapes[2][0] if request.kernel == Kernel.NORM else 1,
             "OPERANDS": len(shapes),
+            "CROSS": int((request.kernel, len(shapes)) in ((Kernel.RICCATI, 5), (Kernel.NORM, 4))),
             "DISCRETE": int(request.discrete),
             "FULL": int(request.full),
             "LEAST": int(request.least),

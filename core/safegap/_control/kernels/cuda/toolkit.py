@@ -62,7 +62,7 @@ def toolkit() -> Toolkit:
         nvrtc, linker = _load(f"libnvrtc.so.{major}"), _load(f"libnvJitLink.so.{major}")
         minor = c_int()
         nvrtc.nvrtcVersion(byref(c_int()), byref(minor))
-        # NVRTC opens this by its bare name, which finds only what is loaded or on the system's path.
+        # NVRTC opens this by its bare name, which misses a wheel's unless it is loaded.
         _load(f"libnvrtc-builtins.so.{major}.{minor.value}")
     except OSError as error:
         raise Unavailable(f'{error}; run pip install "jax[cuda{major}]"') from None
