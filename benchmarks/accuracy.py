@@ -78,6 +78,7 @@ def main() -> int:
     ours, theirs, checks = [], [], []
     for job in dict.fromkeys(suite.job for suite in suites):
         print(f"solving {job.name}", file=sys.stderr)
+        jax.clear_caches()  # all programs at once would pass the system's limit on memory maps
         for dtype in chosen.dtype:
             for posed in (pose(x, dtype, chosen.seed) for x in suites if x.job == job):
                 ours += [trials.by_safegap(posed, backend) for backend in backends]

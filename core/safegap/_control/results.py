@@ -14,7 +14,8 @@ class _Outcome:
     status: Int32[Array, "*tasks"]
     """A `Status` for each task."""
     differentiable: Bool[Array, "*tasks"]
-    """Where this is False the task failed or has no derivative, and it contributes zero to any."""
+    """Where this is False the task failed or has no derivative, and it contributes zero to any.
+    With no slack, `hinf`'s γ may still have one."""
 
 
 @jax.tree_util.register_dataclass
