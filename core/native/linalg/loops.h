@@ -62,6 +62,7 @@ template <class T, class U> SAFEGAP_INLINE void put(T& entry, U value) {
 }
 
 // Steps that may run in any order. None reads what another writes, makes a matrix or sets a variable.
+// N must be kAny if any dimension of a matrix that they write is.
 template <int N, class F> SAFEGAP_INLINE void for_each(int begin, int end, F body) {
   if constexpr (kShared<N>) {
     meet();

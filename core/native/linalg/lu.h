@@ -56,7 +56,7 @@ template <class T, int N> class LU {
     over<N>(k + 1, a.rows(), SAFEGAP_BODY(i) {
       const Flags<T> here = source_[k] == i;
       if (!kInRegisters && !any(here)) return;
-      for_each<C>(0, a.cols(), SAFEGAP_BODY(j) {
+      for_each<N * C>(0, a.cols(), SAFEGAP_BODY(j) {
         const T upper = a(k, j), lower = a(i, j);
         a(k, j) = select(here, lower, upper), a(i, j) = select(here, upper, lower);
       });

@@ -145,6 +145,7 @@ def test_hinf_reference_cases(gpu, reference_data):
 
 
 QUICK_JOBS = [Job("care", False), Job("hinf", True, "state", "least"), Job("dlyap", True)]
+QUICK_JOBS += [Job("hinf_norm", False, derivative=True)]
 
 
 @pytest.mark.parametrize("dtype", ["float64", pytest.param("float32", marks=pytest.mark.slow)])

@@ -18,7 +18,7 @@ from safegap._control.transforms import least_tangents, linear, saddle
 from safegap._control.transforms.primitive import Tangent
 from safegap._control.transforms.riccati_tangents import Point, riccati_tangents
 from safegap._control.transforms.saddle import Game, padded
-from safegap._control.transforms.tangents import along, only, plus, symmetric, times
+from safegap._control.transforms.tangents import along, only, plus, times
 from safegap._linalg import DENSE as la
 from safegap._linalg import lapack
 
@@ -34,13 +34,17 @@ class _Basis(NamedTuple):
         if self.T is None:
             return list(matrices)
         (A, B, D, Q, R), (T, inverse) = matrices, self
-        return [times(inverse, A, T), times(inverse, B), times(inverse, D), self.form(Q), R]
+        dQ = None if Q is None else self.form(Q)
+        return [times(inverse, A, T), times(inverse, B), times(inverse, D), dQ, R]
 
-    def form(self, X: Tangent) -> Tangent:
-        return X if self.T is None else symmetric(times(self.T.mT, X, self.T))
+    def form(self, X: Array) -> Array:
+        return X if self.T is None else la.symmetric(la.mm(self.T.mT, X, self.T))
 
-    def gain(self, K: Tangent) -> Tangent:
-        return K if self.T is None else times(K, self.T)
+    def gain(self, K: Array) -> Array:
+        return K if self.T is None else la.mm(K, self.T)
+
+    def state(self, x: Array) -> Array:
+        return x if self.inverse is None else la.mm(self.inverse, x)
 
     @property
     def back(self) -> "_Basis":
@@ -76,11 +80,12 @@ def tangents(
 
     (Y,), (least_Y,) = only(designed, found.Y if halved else found.X), only(smooth, found.least_Y)
     basis, based, dGamma, dLeast, dLeastY = _Basis(), Y, dLevel, None, None
+    at_limit = None
     if least:
         basis = edge = _whitening(least_Y)
         edge_game, edge_moves = Game(*edge.game(game)), edge.game(inner_moves)
         gamma, sigma = jnp.where(smooth, found.least, 1), la.where(smooth, found.sigma, 1)
-        sigma = la.mm(edge.inverse, jnp.sqrt(sigma) * la.eye(A))
+        sigma = edge.state(jnp.sqrt(sigma) * la.eye(A))
         where = sigma, 1 / gamma, edge.form(least_Y), smooth, found.on_circle
         limit = least_tangents.tangents(backend, edge_game, shift, *where, edge_moves)
         dGamma = dLeast = -gamma * limit.level / 2
@@ -92,6 +97,12 @@ def tangents(
             # The limit's solution can be far larger than the design's, whose basis is its own.
             basis = _whitening(la.where(slack == 0, least_Y, Y))
         based = la.where(slack == 0, limit.Y, basis.form(Y)) if discrete else basis.form(Y)
+        if not discrete:  # two large terms cancel, and do so exactly only in the limit's own loop
+            exact = designed & (slack == 0)
+            point = *edge_game[1::3], la.mm(sigma, sigma.mT), *only(exact, limit.Y)
+            moved = *edge_moves[1::3], None, limit.dY
+            dXs, dKs = along(functools.partial(_unbounded, solve), point, moved)[1]
+            at_limit = exact, edge.back.form(dXs), edge.back.gain(dKs)
 
     game, inner_moves = Game(*basis.game(game)), basis.game(inner_moves)
     root = 1 / jnp.where(designed, found.gamma, jnp.inf)
@@ -99,16 +110,11 @@ def tangents(
     K, dY, dK = _design(backend, shift, game, root, based, designed, inner_moves, dRoot)
     K, dK, dY = basis.back.gain(K), basis.back.gain(dK), basis.back.form(dY)
     dX, dKw = dY, None
-    if least and not discrete:
-        # At the limit two large terms cancel, and do so exactly only in the loop that gave them.
-        exact = designed & (slack == 0)
-        point = *edge_game[1::3], la.mm(sigma, sigma.mT), *only(exact, limit.Y)
-        moved = *edge_moves[1::3], None, limit.dY
-        dXs, dKs = along(functools.partial(_unbounded, solve), point, moved)[1]
-        dX = la.where(exact, edge.back.form(dXs), dX)
-        dK = la.where(exact, edge.back.gain(dKs), dK)
+    if at_limit is not None:
+        exact, dXs, dKs = at_limit
+        dX, dK = la.where(exact, dXs, dX), la.where(exact, dKs, dK)
     if halved:
-        point = A, D, Q, root, Y, plus(K, L)
+        point = A, D, Q, root, Y, K if L is None else K + L
         outer_moves = moves[0], moves[2], moves[3], dRoot, dY, plus(dK, dL)
         dX, dK, dKw = along(functools.partial(_outer, solve), point, outer_moves)[1]
         dX, dK, dKw = only(designed, dX, dK, dKw)

@@ -70,7 +70,10 @@ def tangents(
 
     def equation(level: Array, Y: Array, *matrices: Array) -> _Equation:
         moved = Game(*matrices), root * (1 + level / 2), Y
-        found = _sampled(backend, shift, *moved) if discrete else _bounded(backend, sigma, *moved)
+        if shift is None:
+            found = _bounded(backend, sigma, *moved)
+        else:
+            found = _sampled(backend, shift, *moved)
         return found._replace(Phi=harmless(ok, found.Phi))
 
     stein, still = functools.partial(linear.stein, backend, discrete), jnp.zeros_like(root)

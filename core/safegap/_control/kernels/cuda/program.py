@@ -78,13 +78,14 @@ class Program(NamedTuple):
     def tiers(self) -> list[Tier]:
         """In the order that a task meets them, which is that of the CPU."""
         kernel, stored = self.request.kernel, "float" if self.single else "double"
-        where = self._for_thread(stored) if self.tasks_per_block > 1 else {"TEAM": 1}
+        team: dict[str, object] = {"TEAM": 1}
+        where = self._for_thread(stored) if self.tasks_per_block > 1 else team
         tiers = [
             Tier(f"{method}_{scalar}", where | {"METHOD": method, "SCALAR": scalar}, False)
             for method, scalar in dict.fromkeys(self._methods(stored))
         ]
         if kernel not in (Kernel.STEIN, Kernel.SOLVE, Kernel.PULL_BACK):
-            macros = {"TEAM": 1, "METHOD": f"careful_{kernel.name.lower()}", "SCALAR": "double"}
+            macros = team | {"METHOD": f"careful_{kernel.name.lower()}", "SCALAR": "double"}
             tiers.append(Tier("careful", macros, True))
 
         first, *later = tiers
