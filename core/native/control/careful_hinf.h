@@ -25,7 +25,7 @@ inline GameAnswer<Wide, kAny, kAny, kAny> careful_hinf(const WideProblem& proble
   if (any(s.start(yes))) {  // the disturbance costs nothing, so every level has LQR's solution
     answer = at_level(s.game, Real(kInfinity), &s.X_lqr, limits);
     answer.gamma = least ? 0.0 : request, answer.least = answer.gamma_lower = 0.0;
-    answer.smooth_level = !yes;
+    answer.smooth_level = !yes, answer.least_Y = answer.Y, answer.sigma = ones<Real, kAny>(D.rows());
   } else {
     while (any(s.active)) s.step(limits);
     answer = conclude(s, least, limits);
