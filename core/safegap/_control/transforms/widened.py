@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from safegap._control.transforms.primitive import Kernel, Operation, Output, Tangent
-from safegap._control.transforms.tangents import along
 from safegap._linalg import DENSE as la
 from safegap._linalg import tiles
 
@@ -96,13 +95,14 @@ class _Derivative:
         stacks = tuple(tiles.spread(x, tiles.count(*stacks)) for x in stacks)
         point, linear = stacks[: self.count], stacks[self.count :]
 
-        def forward(*dots: Array) -> list[Array]:
-            given = dict(zip(self.moved, dots, strict=True))
-            return list(along(self.function, point, [given.get(i) for i in range(self.count)])[1])
+        def of_moved(*values: Array) -> list[Array]:
+            given = dict(zip(self.moved, values, strict=True))
+            return list(self.function(*(given.get(index, x) for index, x in enumerate(point))))
 
-        if not self.transposed:
-            return forward(*linear)
-        return jax.vjp(forward, *(jnp.zeros_like(point[i]) for i in self.moved))[1](list(linear))
+        moved = tuple(point[index] for index in self.moved)
+        if self.transposed:
+            return jax.vjp(of_moved, *moved)[1](list(linear))
+        return jax.jvp(of_moved, moved, linear)[1]
 
     def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
         if self.transposed:
