@@ -183,7 +183,7 @@ def test_a_failed_task_adds_nothing_to_a_shared_gradient(solver):
         return jnp.where(result.ok, weights * (result.K**2).sum((1, 2)), 0).sum()
 
     gradient = jax.jit(jax.grad(loss, (0, 1)))
-    wanted = gradient(A, Q, 1.0 * (np.arange(6) != 2))
+    wanted = gradient(A, Q.copy(), 1.0 * (np.arange(6) != 2))  # the call may still be reading it
     Q[2] = np.nan
     for found, truth in zip(gradient(A, Q, np.ones(6)), wanted, strict=True):
         assert abs(truth).max() > 0
