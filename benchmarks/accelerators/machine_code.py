@@ -1,10 +1,11 @@
 """What a CUDA kernel's machine code does with memory, read from `nvdisasm`."""
 
-import importlib.util
 import re
 import subprocess
 import tempfile
 from pathlib import Path
+
+from safegap._control.kernels.cuda.toolkit import located
 
 _ACCESS = re.compile(r"\*/\s+(?:@!?U?P\w+ )?(?:LD|ST)([GL]?)((?:\.\w+)*) ")
 _WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "64": 8, "128": 16}
@@ -12,12 +13,9 @@ _WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "64": 8, "128": 16}
 
 def function(image: bytes, word: str) -> str:
     """The instructions of the one function whose name holds `word`."""
-    wheels = importlib.util.find_spec("nvidia")
-    roots = (wheels and wheels.submodule_search_locations) or []
-    tools = (tool for root in roots for tool in Path(root).glob("*/bin/nvdisasm"))
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(image)
-        text = subprocess.check_output([next(tools, "nvdisasm"), "-c", file.name], text=True)
+        text = subprocess.check_output([located("bin", "nvdisasm"), "-c", file.name], text=True)
     sections = re.split(r"\.section\s+\.text\.", text)[1:]
     (found,) = (section for section in sections if word in section.partition(",")[0])
     return found

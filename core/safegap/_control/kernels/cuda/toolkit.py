@@ -70,11 +70,15 @@ def toolkit() -> Toolkit:
 
 
 def _load(name: str) -> ctypes.CDLL:
-    """From NVIDIA's wheels, or else from the system."""
+    return ctypes.CDLL(located("lib", name))
+
+
+def located(folder: str, name: str) -> str:
+    """A file of NVIDIA's wheels, or else its bare name, for the system to find."""
     wheels = importlib.util.find_spec("nvidia")
     roots = (wheels and wheels.submodule_search_locations) or []
-    found = (str(file) for root in roots for file in Path(root).glob(f"*/lib/{name}"))
-    return ctypes.CDLL(next(found, name))
+    found = (str(file) for root in roots for file in Path(root).glob(f"*/{folder}/{name}"))
+    return next(found, name)
 
 
 def _strings(values: Sequence[str]) -> Any:
