@@ -1,4 +1,4 @@
-"""Write `api.md` from the docstrings of the public names: python docs/make_api.py
+"""Write `reference/api.md` from the docstrings of the public names: python docs/make_api.py
 
 It reads the source and imports nothing, so the page is the same with any Python and any extras.
 """
@@ -145,4 +145,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("api.md").write_text(page(), encoding="utf-8")
+    (ROOT / "docs/reference/api.md").write_text(page(), encoding="utf-8")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)")
 
@@ -35,13 +35,14 @@ def test_links_resolve_and_the_readme_lists_every_page():
             file = page.parent / target if target else page
             assert file.exists(), f"{page.name}: {target}"
             assert not anchor or anchor in anchors(file), f"{page.name}: {target}#{anchor}"
-    assert [p.name for p in PAGES[1:] if f"docs/{p.name}" not in PAGES[0].read_text()] == []
+    names = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [name for name in names if name not in PAGES[0].read_text()] == []
 
 
 def test_the_api_reference_is_current_and_its_names_import():
-    """A change to a public signature shows up here, as a change to `docs/api.md`."""
+    """A change to a public signature shows up here, as a change to `docs/reference/api.md`."""
     script = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
-    assert script["page"]() == (ROOT / "docs" / "api.md").read_text(), "run docs/make_api.py"
+    assert script["page"]() == (ROOT / "docs/reference/api.md").read_text(), "run docs/make_api.py"
     for name in script["PUBLIC"]:
         module = importlib.import_module(name)
         assert [public for public in module.__all__ if not hasattr(module, public)] == []

@@ -1,1 +1,1 @@
-"""Riccati, Lyapunov and H∞ solvers. docs/architecture.md maps these modules."""
+"""Riccati, Lyapunov and H∞ solvers. docs/reference/architecture.md maps these modules."""

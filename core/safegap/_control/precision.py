@@ -1,4 +1,4 @@
-"""The tolerances of each precision. docs/precision.md gives their meaning to users."""
+"""The tolerances of each precision. docs/reference/precision.md gives their meaning to users."""
 
 from typing import NamedTuple
 
