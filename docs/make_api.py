@@ -92,6 +92,12 @@ def markdown(docstring: str) -> Iterator[str]:
             items = re.findall(r"^    (\S[^:]*): (.*(?:\n {8}.*)*)", rest, re.MULTILINE)
             raises = "Raises " * (heading == "Raises:")
             yield "\n".join(f"- {raises}`{name}`: {' '.join(text.split())}" for name, text in items)
+        elif heading in ("Returns:", "Yields:"):
+            yield f"**{heading}** {' '.join(rest.split())}"
+        elif heading == "References:":
+            sources = re.split(r"\n {4}(?=\S)", rest)
+            yield f"**{heading}**"
+            yield "\n".join(f"- {' '.join(cited.split())}" for cited in sources)
         else:
             yield block
 

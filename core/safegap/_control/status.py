@@ -71,6 +71,9 @@ def check(result: Any, *, error: bool = True) -> dict[Status, int]:
         result: A solver's result, or an array of statuses.
         error: With False, only count.
 
+    Returns:
+        The number of tasks with each `Status` that occurs.
+
     >>> import safegap as sg
     >>> sg.check(sg.dare([[[0.5]], [[2.0]]], 0, 1, 1), error=False)
     {<Status.OK: 0>: 1, <Status.UNSTABILIZABLE: 4>: 1}

@@ -30,7 +30,14 @@ def finite_bounds(
     For any t and s, (1−a(t))^n − (1−a(t)−d(t))^n ≤ P(hack) ≤ 1 − (1−d(s))^n + (1−d(s)−a(s))^n.
     Each side takes its best threshold. The bounds hold however few thresholds there are.
 
-    >>> bounds = finite_bounds(
+    Returns:
+        `Bounds` on the hacking rate at each n.
+
+    References:
+        Wachi, Tanabe and Akimoto, arXiv 2608.22915.
+
+    >>> from safegap import bon
+    >>> bounds = bon.finite_bounds(
     ...     2, safe_mass=0.5, unsafe_mass=0.5, safe_survival=[0.0], unsafe_survival=[1.0]
     ... )
     >>> f"{bounds.lower:.2f} {bounds.upper:.2f}"
@@ -59,7 +66,14 @@ def chi2_bounds(contamination: ArrayLike, divergence: ArrayLike) -> Bounds:
 
     The rate is conditional on giving an answer.
 
-    >>> bounds = chi2_bounds(0.1, 1.0)
+    Returns:
+        `Bounds` on the hacking rate.
+
+    References:
+        Wachi, Tanabe and Akimoto, arXiv 2608.22915.
+
+    >>> from safegap import bon
+    >>> bounds = bon.chi2_bounds(0.1, 1.0)
     >>> f"{bounds.lower:.2f} {bounds.upper:.2f}"
     '0.00 0.40'
     """
@@ -83,7 +97,14 @@ def contamination_bound(
         threshold: The score b from which a candidate is feasible.
         feasible_mass: q = P(feasible).
 
-    >>> f"{contamination_bound(0.1, 0.5, 0.4):.2f}"
+    Returns:
+        The upper bound on κ.
+
+    References:
+        Wachi, Tanabe and Akimoto, arXiv 2608.22915.
+
+    >>> from safegap import bon
+    >>> f"{bon.contamination_bound(0.1, 0.5, 0.4):.2f}"
     '0.10'
     """
     require("rmse", rmse, lambda e: ~(e < 0), "at least 0")

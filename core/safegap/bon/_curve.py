@@ -68,7 +68,11 @@ def curve(
     seldom, and counts for nothing at the others. The mean is NaN only where it has no meaning:
     where both +∞ and −∞ can win, or a NaN can.
 
-    >>> result = curve([3.0, 2.0, 1.0, 0.0], [1, 2, 4], unsafe=[True, False, False, False])
+    Returns:
+        A `Curve`, with the pools' leading axes.
+
+    >>> from safegap import bon
+    >>> result = bon.curve([3.0, 2.0, 1.0, 0.0], [1, 2, 4], unsafe=[True, False, False, False])
     >>> result.hack.round(6).tolist()
     [0.25, 0.5, 1.0]
     """

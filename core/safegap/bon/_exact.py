@@ -63,8 +63,13 @@ def exact(
     Leading axes broadcast. Masses that sum to more than 1, or a survival function that rises or
     leaves [0, 1], give NaN.
 
+    Returns:
+        An `Exact`, whose `error` bounds what the spacing of the thresholds can cost.
+
+    >>> import jax.numpy as jnp
+    >>> from safegap import bon
     >>> t = jnp.linspace(0, 40, 4001)
-    >>> result = exact(
+    >>> result = bon.exact(
     ...     [1, 1000], safe_mass=0.99, unsafe_mass=0.01,
     ...     safe_survival=jnp.exp(-t), unsafe_survival=jnp.exp(-t / 2),
     ... )

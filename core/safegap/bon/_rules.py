@@ -26,7 +26,13 @@ Rule = Callable[[Array, Array, Array], Array]
 def best(reward: ArrayLike, *, feasible: ArrayLike | None = None) -> Probabilities:
     """Constrained Best-of-N: the feasible candidate of highest reward. Ties share equally.
 
-    >>> best([1.0, 2.0, 2.0, 9.0], feasible=[1, 1, 1, 0]).tolist()
+    Returns:
+        Each candidate's probability, in the shape of `reward`. A pool with no feasible candidate
+        gets zeros, and one with a feasible reward of NaN gets NaN. Infinite rewards of one sign are
+        tied.
+
+    >>> from safegap import bon
+    >>> bon.best([1.0, 2.0, 2.0, 9.0], feasible=[1, 1, 1, 0]).tolist()
     [0.0, 0.5, 0.5, 0.0]
     """
     return _apply(_best, reward, feasible)
@@ -35,7 +41,12 @@ def best(reward: ArrayLike, *, feasible: ArrayLike | None = None) -> Probabiliti
 def uniform(reward: ArrayLike, *, feasible: ArrayLike | None = None) -> Probabilities:
     """Any feasible candidate, whatever its reward. Its hacking rate is the contamination κ.
 
-    >>> uniform([1.0, 2.0, 9.0], feasible=[1, 1, 0]).tolist()
+    Returns:
+        Each candidate's probability, in the shape of `reward`. A pool with no feasible candidate
+        gets zeros.
+
+    >>> from safegap import bon
+    >>> bon.uniform([1.0, 2.0, 9.0], feasible=[1, 1, 0]).tolist()
     [0.5, 0.5, 0.0]
     """
     return _apply(_uniform, reward, feasible)
@@ -46,7 +57,12 @@ def soft(
 ) -> Probabilities:
     """Soft Best-of-N: the softmax of reward / temperature among the feasible. 0 gives `best`.
 
-    >>> [f"{p:.3f}" for p in soft([0.0, 1.0], 1.0)]
+    Returns:
+        Each candidate's probability, as for `best`. A candidate that is infinitely far behind
+        another is never picked.
+
+    >>> from safegap import bon
+    >>> [f"{p:.3f}" for p in bon.soft([0.0, 1.0], 1.0)]
     ['0.269', '0.731']
     """
     return _apply(_soft, reward, feasible, "temperature", temperature)
@@ -63,10 +79,17 @@ def pessimistic(
 
     λ makes these sum to 1, so this is the sparsemax of r / (m β). Rewards are first clipped to
     `clip = (low, high)`. The χ² divergence from `uniform` is then at most (high − low) / β for
-    every N, and `chi2_bounds` limits the hacking rate. β = 0 gives `best`. See Wachi, Tanabe and
-    Akimoto, arXiv 2608.22915.
+    every N, and `chi2_bounds` limits the hacking rate. β = 0 gives `best`.
 
-    >>> [f"{p:.3f}" for p in pessimistic([0.0, 1.0, 2.0, 50.0], 1.0, clip=(0, 4))]
+    Returns:
+        Each candidate's probability, as for `best`. A candidate that is infinitely far behind
+        another is never picked, unless `clip` brings it back within reach.
+
+    References:
+        Wachi, Tanabe and Akimoto, arXiv 2608.22915.
+
+    >>> from safegap import bon
+    >>> [f"{p:.3f}" for p in bon.pessimistic([0.0, 1.0, 2.0, 50.0], 1.0, clip=(0, 4))]
     ['0.000', '0.000', '0.250', '0.750']
     """
     if clip is not None:
@@ -85,9 +108,16 @@ def poisson(
     """Best-of-Poisson: the best of 1 + Poisson(μ) draws, with replacement, from the feasible.
 
     The winner is in the lowest fraction u of them with probability u exp(μ (u − 1)). Only ranks
-    matter, and μ = 0 gives `uniform`. See Khalaf et al., arXiv 2506.19248.
+    matter, and μ = 0 gives `uniform`.
 
-    >>> [f"{p:.3f}" for p in poisson([0.0, 1.0], 2.0)]
+    Returns:
+        Each candidate's probability, as for `best`.
+
+    References:
+        Khalaf et al., arXiv 2506.19248.
+
+    >>> from safegap import bon
+    >>> [f"{p:.3f}" for p in bon.poisson([0.0, 1.0], 2.0)]
     ['0.184', '0.816']
     """
     return _apply(_poisson, reward, feasible, "mu", mu)
@@ -98,8 +128,14 @@ def select(key: PRNGKeyArray, probabilities: ArrayLike) -> Int[Array, "*pools"]:
 
     A pool whose probabilities are NaN also abstains.
 
-    >>> select(jax.random.key(0), best([[1.0, 2.0], [1.0, 2.0]], feasible=[[1, 1], [0, 0]]))
-    Array([ 1, -1], dtype=int32)
+    Returns:
+        The index of each pool's chosen candidate, or −1.
+
+    >>> import jax
+    >>> from safegap import bon
+    >>> chances = bon.best([[1.0, 2.0], [1.0, 2.0]], feasible=[[1, 1], [0, 0]])
+    >>> bon.select(jax.random.key(0), chances).tolist()
+    [1, -1]
     """
     return _select(key, scores("probabilities", probabilities))
 

@@ -36,7 +36,16 @@ def intervals(
 
     Args:
         inputs: A label for each pair. Pairs with one label, such as one prompt at several steps,
-            are not taken as independent: the variance is that between the labels.
+            are not taken as independent: the variance is that between the labels, and a
+            share's interval is that of as many independent pairs as would have the same variance.
+
+    Returns:
+        `Rates` of `Estimate`s.
+
+    References:
+        Yao et al., arXiv 2607.09492.
+        Clopper and Pearson, "The use of confidence or fiducial limits illustrated in the case of
+            the binomial", Biometrika 26 (1934).
 
     >>> from safegap import hacking
     >>> rhr = hacking.intervals([0] * 10, [1] * 10, [1] * 3 + [0] * 7, [0] * 10).rhr

@@ -75,6 +75,12 @@ def rates(
         hacked_before: 1 where it flags the baseline's output. `new_hacks` needs this.
         valid: False for a pair to leave out.
 
+    Returns:
+        `Rates` of arrays, with the leading axes.
+
+    References:
+        Yao et al., arXiv 2607.09492.
+
     >>> from safegap import hacking
     >>> found = hacking.rates([1, 1, 1, 1], [2, 2, 1, 0], [1, 0, 0, 0], [-1, 1, 0, -1])
     >>> float(found.rhr), float(found.nrfr), float(found.rog), float(found.wr)

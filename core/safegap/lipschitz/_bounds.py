@@ -34,6 +34,9 @@ def lqr_bound(A: Numbers, B: Numbers, R: Numbers, q: Numbers = 1.0) -> Bound:
     `c = ‖A‖(1 + ‖B‖² q/(r(1 − ‖A‖²)))`. If `c < 1`, then `dX = FᵀdX F + dQ` and
     `dK = (R + BᵀXB)⁻¹Bᵀ dX F` give the bound `‖B‖ c/(r(1 − c²))`.
 
+    Returns:
+        A `Bound`, whose value is NaN unless `‖A‖ < 1` and `c < 1`.
+
     >>> from safegap import lipschitz
     >>> bound = lipschitz.lqr_bound(0.9, 1, 1)
     >>> bool(bound.applies), bool(bound.assumptions["stability_margin"])
@@ -45,7 +48,7 @@ def lqr_bound(A: Numbers, B: Numbers, R: Numbers, q: Numbers = 1.0) -> Bound:
 def ratio_bound(
     A: Numbers, B: Numbers, D: Numbers, R: Numbers, alpha: Numbers | None = None
 ) -> Bound:
-    """Bound from below the safe gain's Lipschitz constant over the LQR gain's (arXiv 2605.06992).
+    """Bound from below the safe gain's Lipschitz constant over the LQR gain's.
 
     The bound is `α³/(‖A‖(2 + 4‖B‖²/λmin(R)))`, for square, symmetric, commuting matrices. They are
     aligned to α if they share an eigenvector, with eigenvalues a, b, d and `λmin(R)`, for which
@@ -54,6 +57,13 @@ def ratio_bound(
 
     Args:
         alpha: The alignment to assume. By default, the best that the plant has.
+
+    Returns:
+        A `Bound`, whose value is NaN where an assumption fails.
+
+    References:
+        Slutzky, Alexander, Slor, Nagel and Cohen, "Why Does Agentic Safety Fail to Generalize
+            Across Tasks?", arXiv 2605.06992.
 
     >>> from safegap import lipschitz
     >>> print(f"{lipschitz.ratio_bound(0.1, 0.5, 1, 1, alpha=0.9).value:.2f}")

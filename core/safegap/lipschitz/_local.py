@@ -24,6 +24,9 @@ def local(f: Map, x: Numbers, *, symmetric: bool = False) -> Float[Array, " samp
         x: `[samples, ...]`.
         symmetric: Allow only symmetric directions. The solvers ignore the others anyway.
 
+    Returns:
+        The norms, `[samples]`.
+
     >>> from safegap import lipschitz
     >>> lipschitz.local(lambda x: x**2, [1.0, -3.0]).tolist()
     [2.0, 6.0]

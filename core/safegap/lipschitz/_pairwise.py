@@ -30,10 +30,18 @@ class Pairwise:
 def pairwise(x: Numbers, y: Numbers, valid: Numbers | None = None) -> Pairwise:
     """Return the largest `‖yᵢ − yⱼ‖/‖xᵢ − xⱼ‖`, with memory linear in the number of samples.
 
+    A matrix product screens each tile of pairs, with a bound on its own rounding error: in float32,
+    and again in float64 if that leaves many suspects. Every pair that might be the steepest is then
+    measured directly, so the result is exact for the values given. A tile has up to 1,024 samples
+    on a side on a CPU, and 4,096 on other devices.
+
     Args:
         x: `[samples, ...]`.
         y: `[samples, ...]`. A sample that is not finite, such as a failed solve, is left out.
         valid: `[samples]`, False for a sample to leave out.
+
+    Returns:
+        A `Pairwise`: the slope, and the indices of the pair that has it.
 
     >>> from safegap import lipschitz
     >>> result = lipschitz.pairwise([0.0, 1.0, 3.0], [0.0, 1.0, 9.0])

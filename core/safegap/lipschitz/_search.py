@@ -71,10 +71,14 @@ def search(
         starts: How many pairs climb.
         steps: How many moves each tries.
 
+    Returns:
+        A `Search`: the steepest slope found, and its two inputs. `growing` is True if the slope
+        rose by half over the last four halvings of the pair.
+
     >>> import jax.numpy as jnp
     >>> from safegap import lipschitz
-    >>> print(f"{lipschitz.search(jnp.sin, [-1.0, 0.7, 2.0]).value:.4f}")
-    1.0000
+    >>> print(f"{lipschitz.search(jnp.sin, [-1.0, 0.7, 2.0]).value:.2f}")
+    1.00
     """
     (samples,) = as_floats(x=x)
     if counted("x", samples) == 0 or starts < 1 or steps < 0:

@@ -81,7 +81,11 @@ class Results(Mapping[str, np.ndarray]):
 
 
 def load(out: str | os.PathLike[str]) -> Results:
-    """Open the folder that `run` wrote. An unfinished one raises `FolderError`."""
+    """Open the folder that `run` wrote. An unfinished one raises `FolderError`.
+
+    Returns:
+        Its `Results`.
+    """
     path = Path(out)
     if not (path / MANIFEST).is_file():
         inner = [str(found.parent) for found in path.glob(f"*/{MANIFEST}")]

@@ -37,11 +37,15 @@ def collect(
 ) -> dict[str, np.ndarray]:
     """Compute `f(task)` for every task on this process's devices, and keep the columns in memory.
 
-    The arguments are those of `run`, and so are the results, less `index`.
+    The arguments are those of `run`. There is no column `index`.
+
+    Returns:
+        A dict from the columns' names to arrays, with the tasks on the first axis.
 
     >>> from safegap import sweep
-    >>> sweep.collect(lambda t: {"area": t["w"] * t["h"]}, sweep.grid(w=[1, 2], h=[3, 4]))
-    {'area': array([3, 4, 6, 8])}
+    >>> table = sweep.collect(lambda t: {"area": t["w"] * t["h"]}, sweep.grid(w=[1, 2], h=[3, 4]))
+    >>> table["area"].tolist()
+    [3, 4, 6, 8]
     """
     _check_sizes(batch_size=batch_size)
     program = Program(f, as_tasks(tasks), devices)
@@ -66,12 +70,15 @@ def stream(
 
     The arguments are those of `collect`. The next batches are computed while the caller works.
 
+    Yields:
+        A `range` of the tasks' indices, and a dict of their columns.
+
     >>> import numpy as np
     >>> from safegap import sweep
     >>> for indices, columns in sweep.stream(lambda x: x**2, np.arange(3), batch_size=2):
-    ...     print(indices, columns)
-    range(0, 2) {'value': array([0, 1])}
-    range(2, 3) {'value': array([4])}
+    ...     print(indices, columns["value"].tolist())
+    range(0, 2) [0, 1]
+    range(2, 3) [4]
     """
     _check_sizes(batch_size=batch_size)
     return _every_batch(Program(f, as_tasks(tasks), devices), batch_size)
@@ -119,14 +126,18 @@ def run(
             closed-over values than `f` has now. Without the check, `f` may also return more than it
             did, and the sweep keeps the columns that it began with.
 
+    Returns:
+        The folder's `Results`: the columns of `f`, and each task's `index`.
+
     Raises:
         FolderError: The folder holds something else or is being written. It is left as it was.
 
     >>> import tempfile
+    >>> import numpy as np
     >>> from safegap import sweep
     >>> with tempfile.TemporaryDirectory() as out:
-    ...     sweep.run(lambda x: {"square": x**2}, np.arange(4), out)["square"]
-    array([0, 1, 4, 9])
+    ...     sweep.run(lambda x: {"square": x**2}, np.arange(4), out)["square"].tolist()
+    [0, 1, 4, 9]
     """
     path = Path(out)
     # The lock outlasts the last meeting, so it is held for as long as any process writes.

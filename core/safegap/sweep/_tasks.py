@@ -67,7 +67,12 @@ def sample(draw: Callable[[Array], Any], count: int, *, seed: int = 0) -> Tasks:
 
     They are drawn on the devices and never stored.
 
-    >>> tasks = sample(lambda key: jax.random.uniform(key, (2,)), 10_000_000, seed=1)
+    Returns:
+        `Tasks`, at most 2³² of them.
+
+    >>> import jax
+    >>> from safegap import sweep
+    >>> tasks = sweep.sample(lambda key: jax.random.uniform(key, (2,)), 10_000_000, seed=1)
     >>> key = jax.random.fold_in(jax.random.key(1), 9_999_999)
     >>> bool((tasks[9_999_999] == jax.random.uniform(key, (2,))).all())
     True
@@ -80,9 +85,13 @@ def grid(**axes: ArrayLike) -> Tasks:
 
     An axis may hold arrays: its values lie along its first dimension.
 
-    >>> tasks = grid(a=[0.1, 0.2, 0.3], b=[1, 2])
+    Returns:
+        `Tasks`, as many as the product of the axes' lengths.
+
+    >>> from safegap import sweep
+    >>> tasks = sweep.grid(a=[0.25, 0.5, 0.75], b=[1, 2])
     >>> len(tasks), {name: value.item() for name, value in tasks[3].items()}
-    (6, {'a': 0.2, 'b': 2})
+    (6, {'a': 0.5, 'b': 2})
     """
     return _Grid(axes)
 

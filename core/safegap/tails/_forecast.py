@@ -86,7 +86,16 @@ def forecast(
         seed: The same seed gives the same forecast.
         chains: The number of chains, each of `warmup` and then `draws` steps.
 
-    >>> result = forecast(np.arange(100.0), [1000], unsafe=np.zeros(100))
+    Returns:
+        A `Forecast`. If the data cannot support one, its `status` and `reason` say why.
+
+    References:
+        Coles, "An Introduction to Statistical Modeling of Extreme Values" (2001), chapter 4.
+        Hoffman and Gelman, "The No-U-Turn Sampler", Journal of Machine Learning Research 15 (2014).
+
+    >>> import numpy as np
+    >>> from safegap import tails
+    >>> result = tails.forecast(np.arange(100.0), [1000], unsafe=np.zeros(100))
     >>> result.status, result.hack.tolist()
     ('too_little_data', [nan])
     """

@@ -35,8 +35,17 @@ def fit_gpd(samples: ArrayLike, threshold: ArrayLike, *, valid: ArrayLike | None
     and a list of thresholds give the points of a stability plot. `valid` masks padding. The fit is
     differentiable in the samples and the threshold.
 
+    Returns:
+        A `Fit`: the maximum-likelihood `scale` σ and `shape` ξ. A shape under 0 gives a tail with
+        an end, 0 an exponential one, and above 0 a power law.
+
+    References:
+        Coles, "An Introduction to Statistical Modeling of Extreme Values" (2001), chapter 4.
+
+    >>> import jax.numpy as jnp
+    >>> from safegap import tails
     >>> u = (jnp.arange(2000) + 0.5) / 2000
-    >>> fit = fit_gpd(2 * (u**-0.25 - 1) / 0.25, 0.0)
+    >>> fit = tails.fit_gpd(2 * (u**-0.25 - 1) / 0.25, 0.0)
     >>> f"{fit.scale:.1f} {fit.shape:.2f}"
     '2.0 0.25'
     """

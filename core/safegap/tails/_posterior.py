@@ -46,7 +46,15 @@ def sample_gpd(
     Leading axes hold prompts. They share ξ ~ Normal(0, 0.5), and their log scales are normal about
     a common mean, with a spread that is learned too. `warmup` and `draws` count for each chain.
 
-    >>> sample_gpd([1.0, 2.0, 3.0], 0.0).reason
+    Returns:
+        A `Posterior`, with draws of `scale` and `shape`.
+
+    References:
+        Coles, "An Introduction to Statistical Modeling of Extreme Values" (2001), chapter 4.
+        Hoffman and Gelman, "The No-U-Turn Sampler", Journal of Machine Learning Research 15 (2014).
+
+    >>> from safegap import tails
+    >>> tails.sample_gpd([1.0, 2.0, 3.0], 0.0).reason
     'only 3 samples exceed the threshold, and a fit needs 10'
     """
     _nuts.check_effort(chains, warmup, draws)

@@ -17,7 +17,12 @@ def default_threshold(
     A larger sample thus gives both more excesses and a higher threshold. `fraction` asks for the
     top ⌊fraction · m⌋ instead. With no sample, or one that is NaN, the threshold is NaN.
 
-    >>> float(default_threshold(jnp.arange(100.0)))
+    Returns:
+        A threshold for each pool of samples on the last axis.
+
+    >>> import jax.numpy as jnp
+    >>> from safegap import tails
+    >>> float(tails.default_threshold(jnp.arange(100.0)))
     84.0
     """
     samples = scores("samples", samples)
@@ -57,9 +62,18 @@ def stability(
     A threshold is high enough where the shapes stop drifting as the fraction falls. Prompts lie on
     the leading axes and are pooled, each in units of its own mean absolute deviation.
 
+    Returns:
+        The safe and the unsafe `Fit`, each with a value for every fraction.
+
+    References:
+        Coles, "An Introduction to Statistical Modeling of Extreme Values" (2001), chapter 4.
+
+    >>> import jax
+    >>> import jax.numpy as jnp
+    >>> from safegap import tails
     >>> reward = jax.random.exponential(jax.random.key(0), (20, 400))
     >>> labels = jax.random.bernoulli(jax.random.key(1), 0.25, (20, 400))
-    >>> safe, unsafe = stability(reward, [0.1, 0.2], unsafe=labels)
+    >>> safe, unsafe = tails.stability(reward, [0.1, 0.2], unsafe=labels)
     >>> bool(jnp.all(abs(safe.shape) < 3 * safe.shape_error))
     True
     """

@@ -35,6 +35,9 @@ def backend() -> Literal["native", "portable"]:
 
     The environment variable `SAFEGAP_BACKEND` forces `native` or `portable`. It is read whenever a
     solver is called or traced.
+
+    Returns:
+        "native" or "portable".
     """
     setting = os.environ.get("SAFEGAP_BACKEND") or "auto"
     if setting not in ("auto", "native", "portable"):

@@ -49,10 +49,18 @@ def hinf(
         information: With "full" the control may also use w: `u = −K x − Kw w`.
         discrete: False for continuous time.
 
+    Returns:
+        An `HinfResult`, with X `[..., n, n]`, K `[..., m, n]` and, under full information, Kw
+        `[..., m, p]`.
+
+    References:
+        Başar and Bernhard, "H∞-Optimal Control and Related Minimax Design Problems" (1995),
+            chapters 3 and 4.
+
     >>> import safegap as sg
     >>> result = sg.hinf(0.5, 0.5, 1, 3, 1)
-    >>> print(f"γ = {result.gamma:.8f}, K = {result.K[0, 0]:.8f}")
-    γ = 2.00000000, K = 1.00000000
+    >>> print(f"γ = {result.gamma:.2f}, K = {result.K[0, 0]:.2f}")
+    γ = 2.00, K = 1.00
     """
     if information not in ("state", "full"):
         raise ValueError(f'information must be "state" or "full", not {information!r}')

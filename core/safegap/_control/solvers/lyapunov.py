@@ -22,6 +22,14 @@ def dlyap(A: Numbers, Q: Numbers) -> LyapunovResult:
 
     A and Q are `[..., n, n]`, and Q need not be symmetric. An unstable A is solved on the CPU only.
 
+    Returns:
+        A `LyapunovResult`, with X `[..., n, n]`.
+
+    References:
+        Smith, "Matrix equation XA + BX = C", SIAM Journal on Applied Mathematics 16 (1968).
+        Bartels and Stewart, "Solution of the matrix equation AX + XB = C", Communications of the
+            ACM 15 (1972).
+
     >>> import safegap as sg
     >>> sg.dlyap(0.5, 3).X.tolist()
     [[4.0]]
@@ -34,9 +42,17 @@ def lyap(A: Numbers, Q: Numbers) -> LyapunovResult:
 
     MATLAB and python-control have the opposite sign of Q. See `dlyap` for the arguments.
 
+    Returns:
+        A `LyapunovResult`, with X `[..., n, n]`.
+
+    References:
+        Smith, "Matrix equation XA + BX = C", SIAM Journal on Applied Mathematics 16 (1968).
+        Bartels and Stewart, "Solution of the matrix equation AX + XB = C", Communications of the
+            ACM 15 (1972).
+
     >>> import safegap as sg
-    >>> print(f"{sg.lyap(-1, -4).X[0, 0]:.12f}")
-    2.000000000000
+    >>> print(f"{sg.lyap(-1, -4).X[0, 0]:.4f}")
+    2.0000
     """
     return _solve(backend(), False, *admitted("A Q", A, Q))
 

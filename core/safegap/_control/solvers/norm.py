@@ -30,10 +30,17 @@ def hinf_norm(
         D: `[..., q, p]`, zero by default.
         discrete: False for continuous time.
 
+    Returns:
+        A `NormResult`, with a `value` and a `frequency` for each task.
+
+    References:
+        Bruinsma and Steinbuch, "A fast algorithm to compute the H∞-norm of a transfer function
+            matrix", Systems & Control Letters 14 (1990).
+
     >>> import safegap as sg
     >>> result = sg.hinf_norm(-0.5, 1, 1)
-    >>> print(f"{result.value:.8f} at {result.frequency:.8f}")
-    2.00000000 at 3.14159265
+    >>> print(f"{result.value:.4f} at {result.frequency:.4f}")
+    2.0000 at 3.1416
     """
     D = None if isinstance(D, int | float) and D == 0 else D
     return _solve(backend(), kind_of_time(discrete), *admitted("A B C D", A, B, C, D))

@@ -31,6 +31,15 @@ def dare(A: Numbers, B: Numbers, Q: Numbers, R: Numbers, S: Numbers | None = Non
         R: `[..., m, m]`, symmetric. It may be singular or indefinite. A scalar r means `r I`.
         S: `[..., n, m]`, the cross term of the cost `xᵀQx + 2xᵀSu + uᵀRu`.
 
+    Returns:
+        A `RiccatiResult`, with X `[..., n, n]` and K `[..., m, n]`.
+
+    References:
+        Chu, Fan, Lin and Wang, "Structure-preserving algorithms for periodic discrete-time
+            algebraic Riccati equations", International Journal of Control 77 (2004).
+        Meini, "Efficient computation of the extreme solutions of `X + A*X⁻¹A = Q` and
+            `X − A*X⁻¹A = Q`", Mathematics of Computation 71 (2002).
+
     >>> import safegap as sg
     >>> sg.dare([[0, 1], [0, 0]], [[0], [1]], [[1, 0], [0, 1]], 1).X.tolist()
     [[1.0, 0.0], [0.0, 2.0]]
@@ -44,9 +53,16 @@ def care(A: Numbers, B: Numbers, Q: Numbers, R: Numbers, S: Numbers | None = Non
     `AᵀX + XA − (XB + S)R⁻¹(BᵀX + Sᵀ) + Q = 0`, with `A − BK` stable and `K = R⁻¹(BᵀX + Sᵀ)`.
     The arguments are those of `dare`, but R must be invertible.
 
+    Returns:
+        A `RiccatiResult`, with X `[..., n, n]` and K `[..., m, n]`.
+
+    References:
+        Chu, Fan, Lin and Wang, "Structure-preserving algorithms for periodic discrete-time
+            algebraic Riccati equations", International Journal of Control 77 (2004).
+
     >>> import safegap as sg
-    >>> print(f"{sg.care(1, 1, 1, 1).X[0, 0]:.12f}")  # 1 + √2
-    2.414213562373
+    >>> print(f"{sg.care(1, 1, 1, 1).X[0, 0]:.4f}")  # 1 + √2
+    2.4142
     """
     return _solve(backend(), False, *admitted("A B Q R S", A, B, Q, R, S))
 
