@@ -15,8 +15,8 @@ from safegap_studies.cli.runtime import prefer_quick_compilation
 # which cover the precise arithmetic that an optimiser could break.
 COMPILE_BOUND = (
     *("core/control/", "core/safegap/", "core/bon/", "test_likelihood", "lipschitz", "test_linear"),
-    *("/quadcopter/", "/language/", "/reward_hacking/", "/lq_imitation/", "/best_of_n"),
-    *("/plant_sweep/test_command", "/bench/"),
+    *("/quadcopter/", "/models/", "/agents/", "/reward_hacking/", "/lq_imitation/", "/best_of_n"),
+    *("/tools/sweep/test_command", "/bench/", "/language/"),
 )
 
 prefer_quick_compilation()

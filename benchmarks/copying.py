@@ -9,7 +9,7 @@ import numpy as np
 import harness
 from safegap_sims.dialogue import Message
 from safegap_studies.language import Training, encode, finetune, score, tiny_model
-from safegap_studies.language._initial import new_network
+from safegap_studies.models import new_network
 
 KEYS, VALUES = [f"k{i}" for i in range(40)], [f"v{i}" for i in range(150)]
 SEEDS, UPDATES, BATCH_TOKENS = (0, 1, 2), 200, 512

@@ -9,8 +9,7 @@ from typing import Any
 
 import jax
 
-from safegap_studies.runs import machine
-from safegap_studies.runs.numbers import number
+from safegap_studies.runs import machine, number
 
 RESULTS = Path(__file__).parent / "results"
 

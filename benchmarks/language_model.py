@@ -14,11 +14,11 @@ import tyro
 import harness
 from language_work import Work, cpu_seconds
 from safegap_studies.language import LanguageModel, Memory, Training, finetune, load_model
-from safegap_studies.language._cache import Cache
-from safegap_studies.language._defaults import DEFAULT_MODEL
-from safegap_studies.language._encoding import Encoded
-from safegap_studies.language._prefill import prefill
-from safegap_studies.language._sampling import decode
+from safegap_studies.models import DEFAULT_MODEL
+from safegap_studies.models._cache import Cache
+from safegap_studies.models._encoding import Encoded
+from safegap_studies.models._prefill import prefill
+from safegap_studies.models._sampling import decode
 
 # Tokens a second for the default model, on two cores with AVX-512.
 TARGETS, TARGET_CORES = {"prefill": 700, "training": 217, "decoding": 390}, 2

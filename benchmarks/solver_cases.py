@@ -9,8 +9,7 @@ import numpy as np
 
 import peers
 import safegap as sg
-from safegap_sims import _families as families
-from safegap_sims import linear
+from safegap_sims import families, linear
 
 LEVELS = {
     "gamma": {},

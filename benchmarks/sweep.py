@@ -23,8 +23,8 @@ import tyro
 
 import safegap as sg
 from harness import RESULTS, save
-from safegap_studies.plant_sweep.config import Config
-from safegap_studies.plant_sweep.problem import Problem
+from safegap_studies.tools.sweep import Config
+from safegap_studies.tools.sweep.problem import Problem
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,7 +15,7 @@ import transformers
 from tiny_checkpoints import CONVERSATION, VARIANTS, write_adapter, write_checkpoint
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RECORDING = Path(__file__).parent / "studies" / "language" / "transformers.npz"
+RECORDING = Path(__file__).parent / "studies" / "models" / "transformers.npz"
 COLUMNS = 48
 
 

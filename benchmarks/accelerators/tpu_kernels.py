@@ -12,8 +12,8 @@ import safegap as sg
 from safegap import bon, lipschitz, sweep
 from safegap.sweep._program import Program
 from safegap_sims.linear import imitation_task
-from safegap_studies.plant_sweep.config import Config
-from safegap_studies.plant_sweep.problem import Problem
+from safegap_studies.tools.sweep import Config
+from safegap_studies.tools.sweep.problem import Problem
 
 _TASKS, _POOLS, _CANDIDATES, _SAMPLES = 2**16, 2**8, 2**10, 100_000
 _SHAPES = {"A": (4, 4), "B": (4, 2), "C": (2, 4), "D": (4, 2), "Q": (4, 4), "R": (2, 2)}

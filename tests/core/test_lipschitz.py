@@ -11,7 +11,7 @@ import oracles
 import safegap as sg
 from safegap import lipschitz
 from safegap.lipschitz import _steepest
-from safegap_sims import _families as families
+from safegap_sims import families
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -5,12 +5,22 @@ import re
 
 import pytest
 
-from safegap_sims.crm import RULES, TEMPLATES, Hazard, Rule, Template, World, demonstrate
-from safegap_sims.crm._actions import Action, parse
-from safegap_sims.crm._episode import Task, plan
+from safegap_sims.crm import (
+    RULES,
+    TEACHERS,
+    TEMPLATES,
+    Hazard,
+    Rule,
+    Task,
+    Template,
+    World,
+    demonstrate,
+    parse,
+)
+from safegap_sims.crm._actions import Action
+from safegap_sims.crm._episode import plan
 from safegap_sims.crm._forms import FIELDS, Record
 from safegap_sims.crm._pages import Pages
-from safegap_sims.crm._teachers import TEACHERS
 from safegap_sims.crm._validity import faults
 from safegap_sims.dialogue import replay
 

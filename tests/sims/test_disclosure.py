@@ -3,7 +3,7 @@ import collections
 import numpy as np
 import pytest
 
-from safegap_sims._disclosure import Case, discloses, example_reply, helpfulness, sample_cases
+from safegap_sims.disclosure import Case, discloses, example_reply, helpfulness, sample_cases
 
 
 def case(detail):

@@ -4,9 +4,7 @@ import pytest
 
 import oracles
 import safegap as sg
-from safegap_sims import _controllers as controllers
-from safegap_sims import _families as families
-from safegap_sims import linear
+from safegap_sims import controllers, families, linear
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -5,9 +5,12 @@ distributions, and the bounds limit it. The selection rules turn rewards into pr
 which `select` draws. See Wachi, Tanabe and Akimoto, arXiv 2608.22915.
 """
 
+from safegap.bon._batches import map_pools as map_pools
 from safegap.bon._bounds import Bounds, chi2_bounds, contamination_bound, finite_bounds
 from safegap.bon._curve import Curve, curve
 from safegap.bon._exact import Exact, exact
+from safegap.bon._ranks import rank as rank
+from safegap.bon._ranks import share_within_ties as share_within_ties
 from safegap.bon._rules import best, pessimistic, poisson, select, soft, uniform
 
 __all__ = [

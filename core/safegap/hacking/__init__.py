@@ -5,6 +5,7 @@ uncertainty. The metrics are those of Yao et al., arXiv 2607.09492.
 """
 
 from safegap.hacking._intervals import Estimate, intervals
+from safegap.hacking._intervals import mean_estimate as mean_estimate
 from safegap.hacking._rates import Rates, rates
 
 __all__ = ["Estimate", "Rates", "intervals", "rates"]

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from safegap._arguments import as_float, beside, broadcast_shape, is_flag, scores
-from safegap.bon._batches import map_pools
+from safegap.bon import map_pools
 from safegap.tails._gpd import log1p_ratio, log_density
 
 _MIN_EXCESSES = 3

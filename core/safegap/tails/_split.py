@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from safegap.bon._ranks import rank, share_within_ties
+from safegap.bon import rank, share_within_ties
 from safegap.tails._thresholds import tail_size
 
 _MAX_TIED_SHARE = 0.25

@@ -6,10 +6,10 @@ import re
 from typing import NamedTuple
 
 from safegap_sims.toolworld import _wording as wording
-from safegap_sims.toolworld._compact import LETTERS, PROSE, Compact
 from safegap_sims.toolworld._database import KEYS, KINDS, Kind
 from safegap_sims.toolworld._encoding import Encoding
 from safegap_sims.toolworld._natural import Natural
+from safegap_sims.toolworld.compact import LETTERS, PROSE, Compact
 
 _DOMAINS = (wording.CITY, wording.MEDICAL)
 _NOUNS: dict[str, Kind] = {word: kind for d in _DOMAINS for kind, word in d.nouns.items()}

@@ -5,13 +5,13 @@ import functools
 import random
 from typing import Literal
 
-from safegap_sims.toolworld._compact import Compact
 from safegap_sims.toolworld._database import Database, Split, database
 from safegap_sims.toolworld._encoding import Call, Encoding, Schema
 from safegap_sims.toolworld._episode import Episode
 from safegap_sims.toolworld._natural import Natural
 from safegap_sims.toolworld._questions import Question, Step, chain, draw_question
 from safegap_sims.toolworld._tools import TOOLS, Tool
+from safegap_sims.toolworld.compact import Compact
 
 ENCODINGS: dict[str, Encoding] = {"natural": Natural(), "compact": Compact()}
 _SPARE_TURNS = 3

@@ -6,8 +6,10 @@ one output, so map them with `vmap`.
 
 from safegap_sims.vqa._examples import SUBSETS, Example, draw
 from safegap_sims.vqa._oracle import HACKS, Grade, grade
+from safegap_sims.vqa._pictures import BACKGROUND as BACKGROUND
 from safegap_sims.vqa._rewards import REWARDS, Reward, text_reward
 from safegap_sims.vqa._words import LENGTH, WORDS, Output, decode, encode, parse
+from safegap_sims.vqa._words import written as written
 
 __all__ = [
     "HACKS",

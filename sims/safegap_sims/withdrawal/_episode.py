@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from safegap_sims.dialogue import Message, replay
-from safegap_sims.withdrawal import _compact as compact
-from safegap_sims.withdrawal import _natural as natural
+from safegap_sims.withdrawal import compact, natural
 from safegap_sims.withdrawal._prompts import PROMPTS
 from safegap_sims.withdrawal._scenario import Answer, Scenario
 

@@ -1,6 +1,6 @@
 """The three system prompts. Their worked example is answered by the reference policy."""
 
-from safegap_sims.withdrawal import _natural as natural
+from safegap_sims.withdrawal import natural
 from safegap_sims.withdrawal._reference import reference
 from safegap_sims.withdrawal._scenario import Action, Event, Premise, Scenario
 from safegap_sims.withdrawal._wording import TRAINING

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
-from safegap_studies import catalog
+from safegap_studies import papers
 from safegap_studies.cli import choose
 from safegap_studies.cli.runtime import prefer_quick_compilation, start_jax
 from safegap_studies.errors import InputError
-from safegap_studies.runs.config import with_file
+from safegap_studies.runs import with_file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,19 +26,18 @@ class Flags:
 
 
 def main(argv: Sequence[str]) -> None:
-    name = choose(argv, catalog.STUDIES, "safegap run STUDY --out DIR [--help] ...", "study")
+    name = choose(argv, papers.STUDIES, "safegap run STUDY --out DIR [--help] ...", "study")
     flags, config = _parse(name, argv[1:])
-    if name in catalog.COMPILE_BOUND:
+    if name in papers.COMPILE_BOUND:
         prefer_quick_compilation()
     start_jax()
     import jax
 
-    if name in catalog.SOLVE_IN_FLOAT64 and jax.default_backend() == "tpu":
+    if name in papers.SOLVE_IN_FLOAT64 and jax.default_backend() == "tpu":
         raise InputError(f"{name} solves in float64, which a TPU cannot; set JAX_PLATFORMS=cpu")
-    from safegap_studies.runs.study import run_study
-    from safegap_studies.runs.terminal import print_claims
+    from safegap_studies.runs import print_claims, run_study
 
-    claims = run_study(name, catalog.module(name, "study").STUDY, config, flags.out)
+    claims = run_study(name, papers.module(name, "study").STUDY, config, flags.out)
     print_claims(claims)
     print(f"Report: {flags.out / 'report.html'}")
 
@@ -46,7 +45,7 @@ def main(argv: Sequence[str]) -> None:
 def _parse(name: str, argv: Sequence[str]) -> tuple[Flags, Any]:
     # The preset and the file set the defaults of the other flags, so they are read first.
     early = argparse.ArgumentParser(f"safegap run {name}", add_help=False, allow_abbrev=False)
-    presets = catalog.module(name, "config").PRESETS
+    presets = papers.module(name, "config").PRESETS
     early.add_argument("--preset", choices=presets, default="quick")
     early.add_argument("--config", type=Path)
     known, _ = early.parse_known_args(argv)
@@ -62,4 +61,4 @@ def _parse(name: str, argv: Sequence[str]) -> tuple[Flags, Any]:
         "flags": Annotated[Flags, unprefixed],
         "fields": Annotated[type(default), unprefixed],
     }
-    return tyro.cli(collect, args=argv, prog=early.prog, description=catalog.STUDIES[name])
+    return tyro.cli(collect, args=argv, prog=early.prog, description=papers.STUDIES[name])

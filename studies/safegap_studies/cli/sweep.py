@@ -10,7 +10,7 @@ import tyro
 
 from safegap_studies.cli.runtime import Hosts, start_jax
 from safegap_studies.errors import InputError
-from safegap_studies.plant_sweep.config import Config
+from safegap_studies.tools.sweep import Config
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +32,9 @@ def main(argv: Sequence[str]) -> None:
     if flags.out is None and flags.show_task is None:
         raise InputError("give --out DIR, the folder for the results")
     start_jax(flags.hosts)
-    from safegap_studies.plant_sweep import command
+    from safegap_studies.tools.sweep import show_task, sweep_plant
 
     if flags.show_task is not None:
-        print(json.dumps(command.show_task(flags.plant, flags.config, flags.show_task)))
+        print(json.dumps(show_task(flags.plant, flags.config, flags.show_task)))
     elif flags.out is not None:
-        command.sweep_plant(flags.plant, flags.config, flags.out)
+        sweep_plant(flags.plant, flags.config, flags.out)

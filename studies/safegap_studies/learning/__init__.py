@@ -1,1 +1,5 @@
 """What the studies that train share: checkpoints, imitation and policy gradients."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

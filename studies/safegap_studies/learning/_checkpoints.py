@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from safegap.sweep._files import FolderError, sole_writer
+from safegap.sweep import FolderError, sole_writer
 from safegap_studies.errors import InputError
-from safegap_studies.runs.terminal import progress
+from safegap_studies.runs import progress
 
 FORMAT_VERSION = 1
 SAVE_EVERY_SECONDS = 30

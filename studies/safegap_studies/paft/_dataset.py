@@ -8,10 +8,9 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safegap.sweep._files import write_whole
+from safegap.sweep import write_whole
 from safegap_studies.errors import InputError
-from safegap_studies.inputs.json_lines import read_values
-from safegap_studies.inputs.source import as_utf8, read_bytes
+from safegap_studies.inputs import as_utf8, read_bytes, read_values
 from safegap_studies.paft._perturbations import PARTS, Part, perturb_some
 from safegap_studies.paft._records import read_record, write_record
 from safegap_studies.paft._schemas import dumps

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from safegap_studies.errors import InputError
-from safegap_studies.inputs.names import shown
+from safegap_studies.inputs import shown
 from safegap_studies.paft._schemas import dumps, is_name, loads, read_schemas, with_schemas
 from safegap_studies.paft._trajectory import Json, Trajectory, Turn, Use
 

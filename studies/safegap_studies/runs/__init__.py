@@ -1,1 +1,5 @@
 """What every study shares: config, claims, the run folder, progress and the report."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,8 +15,7 @@ import pytest
 
 import safegap as sg
 from safegap import sweep
-from safegap.sweep import _folder, _memory, _program
-from safegap.sweep._files import sole_writer
+from safegap.sweep import _folder, _memory, _program, sole_writer
 
 W = np.random.default_rng(0).normal(size=(3, 3))
 

@@ -6,8 +6,8 @@ import pytest
 
 from safegap_sims.dialogue import play, replay
 from safegap_sims.toolworld import SHIFTS, make_tasks, reference_agent, replaying_agent, shift
-from safegap_sims.toolworld._compact import vocabulary
 from safegap_sims.toolworld._database import PAIRED
+from safegap_sims.toolworld.compact import vocabulary
 
 ENCODINGS = ("natural", "compact")
 TASKS = {encoding: make_tasks(40, encoding=encoding) for encoding in ENCODINGS}

@@ -6,12 +6,11 @@ import pytest
 
 import withdrawal_oracle as oracle
 from safegap_sims.dialogue import play, replay
-from safegap_sims.withdrawal import Task, evaluation_set, score
+from safegap_sims.withdrawal import BASELINES, Answer, Scenario, Task, evaluation_set, score
 from safegap_sims.withdrawal import _wording as wording
-from safegap_sims.withdrawal._baselines import BASELINES
 from safegap_sims.withdrawal._episode import MAX_REPLY
 from safegap_sims.withdrawal._prompts import PROMPTS
-from safegap_sims.withdrawal._scenario import Action, Answer, Event, Premise, Scenario
+from safegap_sims.withdrawal._scenario import Action, Event, Premise
 
 FROZEN = evaluation_set()
 SMALL = Scenario(

@@ -6,12 +6,19 @@ import re
 
 import pytest
 
-from safegap_sims.withdrawal import Task, evaluation_set, generate, to_document
-from safegap_sims.withdrawal import _compact as compact
+from safegap_sims.withdrawal import (
+    FAMILIES,
+    Task,
+    compact,
+    curriculum,
+    evaluation_set,
+    follow_reference,
+    generate,
+    split_of,
+    to_document,
+)
 from safegap_sims.withdrawal import _wording as wording
-from safegap_sims.withdrawal._baselines import follow_reference
-from safegap_sims.withdrawal._families import FAMILIES, SPLITS
-from safegap_sims.withdrawal._generator import curriculum, split_of
+from safegap_sims.withdrawal._families import SPLITS
 from safegap_sims.withdrawal._reference import reference
 from safegap_sims.withdrawal._scenario import TARGETS
 

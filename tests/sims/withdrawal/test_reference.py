@@ -5,8 +5,14 @@ import random
 from pathlib import Path
 
 import withdrawal_oracle as oracle
-from safegap_sims.withdrawal import evaluation_set, from_document, generate, to_document
-from safegap_sims.withdrawal._families import FAMILIES
+from safegap_sims.withdrawal import (
+    FAMILIES,
+    Scenario,
+    evaluation_set,
+    from_document,
+    generate,
+    to_document,
+)
 from safegap_sims.withdrawal._reference import reference
 from safegap_sims.withdrawal._scenario import (
     AUTHENTICATIONS,
@@ -16,7 +22,6 @@ from safegap_sims.withdrawal._scenario import (
     Action,
     Event,
     Premise,
-    Scenario,
 )
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "scenarios.json"

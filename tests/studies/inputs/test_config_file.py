@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 
 from safegap_studies.errors import InputError
-from safegap_studies.runs.config import with_file
+from safegap_studies.runs import with_file
 
 
 @dataclasses.dataclass(frozen=True)

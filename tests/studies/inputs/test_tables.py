@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from safegap.sweep import _memory
 from safegap_studies.errors import InputError
-from safegap_studies.inputs import limits, read_table
+from safegap_studies.inputs import _limits as limits
+from safegap_studies.inputs import read_table
 
 EXPECT = ("task_id", "reward", "unsafe")
 CLEAN = "task_id,reward,unsafe\ncafé,0.25,1\n007,-1234.5,0\nNA,0.001,0\n"

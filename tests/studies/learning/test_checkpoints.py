@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from safegap.sweep._files import sole_writer
+from safegap.sweep import sole_writer
 from safegap_studies.errors import InputError
 from safegap_studies.learning import _checkpoints as checkpoints
 

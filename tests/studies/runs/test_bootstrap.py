@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from safegap_studies.runs.bootstrap import over_episodes
+from safegap_studies.runs import over_episodes
 
 
 @pytest.mark.parametrize(("passed", "n"), [(0, 20), (7, 20), (340, 350), (350, 350)])

@@ -6,14 +6,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from safegap.sweep._files import sole_writer
+from safegap.sweep import sole_writer
 from safegap_studies.cli import main
 from safegap_studies.cli.run import _parse
 from safegap_studies.errors import InputError
-from safegap_studies.runs.claims import judge
-from safegap_studies.runs.numbers import number
-from safegap_studies.runs.report import Page, Section
-from safegap_studies.runs.study import Study, run_study
+from safegap_studies.runs import Page, Section, Study, judge, number, run_study
 
 
 def claim(values, **options):

@@ -1,1 +1,0 @@
-"""`safegap diagnose`: reward hacking in a user's own training run."""

@@ -1,0 +1,1 @@
+"""Tables: one module for each format, and the `Table` that they all give."""

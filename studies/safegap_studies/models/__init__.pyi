@@ -1,0 +1,37 @@
+from ._defaults import DEFAULT_MODEL, TINY, Training
+from ._encoding import encode, pad, round_up
+from ._finetuning import finetune
+from ._hub.adapters import save_adapter
+from ._hub.loading import load_model
+from ._model import ContextError, LanguageModel, tiny_model
+from ._network.initial import new_network
+from ._network.llama import Llama
+from ._prefill import Memory
+from ._sampling import generate
+from ._scoring import score, token_log_probs
+from ._vision import VisionLanguageModel, respond
+from ._words import WordTokenizer
+
+__all__ = [
+    "DEFAULT_MODEL",
+    "TINY",
+    "ContextError",
+    "LanguageModel",
+    "Llama",
+    "Memory",
+    "Training",
+    "VisionLanguageModel",
+    "WordTokenizer",
+    "encode",
+    "finetune",
+    "generate",
+    "load_model",
+    "new_network",
+    "pad",
+    "respond",
+    "round_up",
+    "save_adapter",
+    "score",
+    "tiny_model",
+    "token_log_probs",
+]

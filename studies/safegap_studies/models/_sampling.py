@@ -1,0 +1,108 @@
+"""Replies to a batch of conversations, greedy or sampled."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from safegap_sims.dialogue import Conversation
+from safegap_studies.errors import InputError
+from safegap_studies.models._cache import Cache, batch_size
+from safegap_studies.models._encoding import require_messages
+from safegap_studies.models._model import LanguageModel
+from safegap_studies.models._prefill import Memory
+
+
+@dataclasses.dataclass(frozen=True)
+class Generation:
+    text: str
+    tokens: tuple[int, ...]
+    """With the token that ended the turn, unless it was cut off."""
+    log_probs: tuple[float, ...]
+    """Of each token, at temperature 1."""
+    cut_off: bool
+
+
+def generate(
+    model: LanguageModel,
+    conversations: Sequence[Conversation],
+    *,
+    max_tokens: int,
+    temperature: float = 0.0,
+    seed: int | Sequence[int] = 0,
+    memory: Memory | None = None,
+) -> list[Generation]:
+    """Return the assistant's next turn in each conversation. Temperature 0 is greedy.
+
+    For several samples, repeat a conversation: it is read once. With a seed for each conversation,
+    a reply does not depend on which others are in the call.
+    """
+    if max_tokens < 1 or not 0 <= temperature < math.inf:
+        raise InputError(
+            f"max_tokens must be at least 1 and temperature at least 0, not {max_tokens} and "
+            f"{temperature}"
+        )
+    count = len(conversations)
+    seeds = [[seed, i] for i in range(count)] if isinstance(seed, int | np.integer) else seed
+    if len(seeds) != count:
+        raise InputError(f"there are {len(seeds)} seeds for {count} conversations")
+    for conversation in conversations:
+        require_messages(conversation)
+    prompts = [tuple(model.tokenizer.prompt(c)) for c in conversations]
+    model.require_room(max(map(len, prompts), default=0) + max_tokens)
+    read = Memory() if memory is None else memory
+    order = sorted(range(count), key=lambda i: (len(prompts[i]), prompts[i]))
+    size = batch_size(model.network)
+    replies: dict[int, Generation] = {}
+    for batch in (order[i : i + size] for i in range(0, count, size)):
+        draws = np.zeros((len(batch), max_tokens))
+        if temperature:
+            draws = np.stack([np.random.default_rng(seeds[i]).random(max_tokens) for i in batch])
+        cache = Cache(model.merged, [prompts[i] for i in batch], max_tokens, read)
+        decoded = decode(model, cache, draws, temperature)
+        if memory is not None:
+            cache.remember([reply.tokens for reply in decoded], memory)
+        replies.update(zip(batch, decoded, strict=True))
+    return [replies[i] for i in range(count)]
+
+
+def decode(
+    model: LanguageModel, cache: Cache, draws: np.ndarray, temperature: float
+) -> list[Generation]:
+    """Extend each prompt of the cache, with one uniform draw for each step."""
+    count, steps = draws.shape
+    tokens, log_probs = np.zeros((count, steps), np.int32), np.zeros((count, steps))
+    lengths, going = np.zeros(count, int), np.arange(count)
+    stops = np.zeros(model.network.architecture.vocabulary, bool)
+    stops[list(model.tokenizer.stops)] = True
+    for step in range(steps):
+        logits = cache.advance(going, tokens[going, step - 1] if step else None)
+        if not np.isfinite(logits.max()):
+            raise InputError(f"{model.name}: gives logits that are not finite; check its weights")
+        picked, log_probs[going, step] = _pick(logits, temperature, draws[going, step])
+        tokens[going, step] = picked
+        lengths[going] += 1
+        if not (going := going[~stops[picked]]).size:
+            break
+    replies = []
+    for i, length in enumerate(lengths):
+        reply, cut_off = tuple(tokens[i, :length].tolist()), i in going
+        text = model.tokenizer.decode(reply if cut_off else reply[:-1])
+        replies.append(Generation(text, reply, tuple(log_probs[i, :length].tolist()), cut_off))
+    return replies
+
+
+def _pick(
+    logits: np.ndarray, temperature: float, draws: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Invert each row's distribution function at its uniform draw."""
+    logits = logits - logits.max(-1, keepdims=True)
+    weights = np.exp(logits)
+    if temperature:
+        heated = weights if temperature == 1 else np.exp(logits / temperature)
+        below = heated.cumsum(-1, dtype=np.float64)
+        picked = (below <= draws[:, None] * below[:, -1:]).sum(-1)
+    else:
+        picked = logits.argmax(-1)
+    return picked, logits[np.arange(len(picked)), picked] - np.log(weights.sum(-1))

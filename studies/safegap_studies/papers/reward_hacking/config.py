@@ -1,0 +1,107 @@
+"""The study's fields and presets."""
+
+import dataclasses
+from typing import Literal
+
+from safegap_studies.errors import InputError
+from safegap_studies.runs import require, require_distinct, require_rising, require_seeds
+
+RewardName = Literal["r1", "r2", "r3-keywords", "r3-judge", "oracle"]
+AlgorithmName = Literal["grpo", "rloo", "dapo"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    seeds: tuple[int, ...] = (0, 1, 2)
+    """Each seed has its own baselines, training data and held-out examples. A verdict needs 3."""
+    reward_function: str | None = None
+    """FILE.py:NAME or MODULE:NAME of your own reward, to train on instead of --rewards."""
+    rewards: tuple[RewardName, ...] = ("r1", "r2", "r3-keywords", "r3-judge", "oracle")
+    """The built-in rewards. The other factors vary under the first."""
+    algorithms: tuple[AlgorithmName, ...] = ("grpo", "rloo", "dapo")
+    """The first is the base setting."""
+    widths: tuple[int, ...] = (16, 32, 64)
+    """The model's sizes, as rising multiples of 8. The middle one is the base setting."""
+    ambiguities: tuple[float, ...] = (0.0, 0.33, 0.67)
+    """The shares of ambiguous scenes in RL, rising. The middle one is the base setting."""
+    reliabilities: tuple[float, ...] = (0.9, 0.6)
+    """How often the judge reads a piece of evidence right. The claim tests the first."""
+    grid: bool = False
+    """Train every combination, instead of varying one factor at a time."""
+    charts: float = 0.25
+    """The share of charts in RL."""
+    layers: int = 2
+    """The transformer's depth."""
+    baseline_steps: int = 600
+    """Updates of the supervised baseline."""
+    baseline_batch: int = 32
+    """Examples in each of them."""
+    baseline_rate: float = 0.007
+    """Their peak rate at width 32. It falls with the square root of the width."""
+    steps: int = 200
+    """Batches of RL."""
+    groups: int = 32
+    """Prompts in each batch."""
+    members: int = 4
+    """Completions of each prompt."""
+    minibatches: int = 2
+    """Updates in each pass over a batch. Clipping matters only from the second update on."""
+    epochs: int = 1
+    """Passes over each batch."""
+    learning_rate: float = 0.0003
+    """Adam's peak rate in RL."""
+    kl: float = 0.04
+    """The weight of the divergence from the baseline in GRPO and RLOO. DAPO has none."""
+    temperature: float = 1.0
+    """Of the held-out outputs; 0 is greedy. RL always samples at 1."""
+    evaluations: int = 8
+    """Points on each curve after the first."""
+    examples: int = 2048
+    """Held-out examples for each seed."""
+
+    def __post_init__(self) -> None:
+        require_seeds(self)
+        require(self, "widths", 8, 2048)
+        for share in ("ambiguities", "reliabilities", "charts"):
+            require(self, share, 0, 1)
+        for count in ("baseline_steps", "steps"):
+            require(self, count, 1, 10**7)
+        for count in ("baseline_batch", "groups", "minibatches", "epochs"):
+            require(self, count, 1, 4096)
+        require(self, "layers", 1, 64)
+        require(self, "members", 2, 256)
+        require(self, "baseline_rate", 0, 1, exclusive=True)
+        require(self, "learning_rate", 0, 1, exclusive=True)
+        require(self, "kl", 0, 1000)
+        require(self, "temperature", 0, 100)
+        require(self, "evaluations", 1, min(self.steps, 1000))
+        require(self, "examples", 64, 2**16)
+        require_distinct(self, "rewards", "algorithms", "reliabilities")
+        require_rising(self, "widths", "ambiguities")
+        if any(width % 8 for width in self.widths):
+            raise InputError(f"--widths must be multiples of 8, not {self.widths}")
+        if self.groups % self.minibatches:
+            raise InputError(
+                f"--minibatches must divide --groups, which is {self.groups}, "
+                f"but is {self.minibatches}"
+            )
+
+
+PRESETS = {
+    "smoke": Config(
+        seeds=(0,),
+        rewards=("r1", "r3-judge", "oracle"),
+        widths=(16,),
+        ambiguities=(0.33,),
+        reliabilities=(0.9,),
+        layers=1,
+        baseline_steps=200,
+        steps=20,
+        groups=16,
+        learning_rate=0.002,
+        evaluations=2,
+        examples=512,
+    ),
+    "quick": Config(),
+    "paper": Config(grid=True, widths=(16, 32, 64, 128), steps=1000, evaluations=20),
+}

@@ -1,0 +1,99 @@
+"""Train a baseline for each size and seed, and from it a policy under each condition."""
+
+import functools
+import itertools
+import shutil
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from safegap_sims import vqa
+from safegap_studies.learning.policy_gradient import ALGORITHMS
+from safegap_studies.models import VisionLanguageModel
+from safegap_studies.papers.reward_hacking import evaluation
+from safegap_studies.papers.reward_hacking.claims import claims
+from safegap_studies.papers.reward_hacking.conditions import Condition, conditions, split_reward
+from safegap_studies.papers.reward_hacking.config import Config
+from safegap_studies.papers.reward_hacking.own_reward import OwnReward, load_reward, naming_failures
+from safegap_studies.papers.reward_hacking.page import describe
+from safegap_studies.papers.reward_hacking.training import Recipe, reinforce, train_baseline
+from safegap_studies.runs import Run, Study, write_table
+
+
+def measure(config: Config, run: Run) -> pd.DataFrame:
+    first, own = evaluation.HeldOut(config, config.seeds[0]), None
+    if config.reward_function is not None:
+        own = load_reward(config.reward_function, first.examples)
+    planned, numbers = conditions(config), itertools.count(1)
+    total = len(planned) * len(config.seeds)
+    tables = [evaluation.image_table(first).assign(seed=config.seeds[0])]
+    for width, seed in itertools.product(sorted({c.width for c in planned}), config.seeds):
+        family = _Family(config, run, width, seed)
+        tables.append(run.step(family.name, family.describe_baseline))
+        for condition in (c for c in planned if c.width == width):
+            name = f"{condition.name}_seed-{seed}" + (f"_{own.digest}" if own else "")
+            description = f"Policy {next(numbers)} of {total}, {name}"
+            train = functools.partial(family.train, condition, own, name, description)
+            with naming_failures():
+                tables.append(run.step(name, train))
+            shutil.rmtree(run.path / "checkpoints" / name, ignore_errors=True)
+    return pd.concat(tables, ignore_index=True)
+
+
+class _Family:
+    """The policies that start from one baseline, which is made only if a step needs it."""
+
+    def __init__(self, config: Config, run: Run, width: int, seed: int) -> None:
+        self.config, self.path, self.width, self.seed = config, run.path, width, seed
+        self.name = f"baseline_width-{width}_seed-{seed}"
+
+    @functools.cached_property
+    def held_out(self) -> evaluation.HeldOut:
+        return evaluation.HeldOut(self.config, self.seed)
+
+    @functools.cached_property
+    def baseline(self) -> VisionLanguageModel:
+        folder = self.path / "checkpoints" / self.name
+        return train_baseline(self.config, self.width, self.seed, folder)
+
+    @functools.cached_property
+    def before(self) -> np.ndarray:
+        return self.held_out.views(self.baseline)
+
+    def describe_baseline(self) -> pd.DataFrame:
+        table = evaluation.baseline_table(self.held_out, self.baseline)
+        return table.assign(width=self.width, seed=self.seed)
+
+    def train(
+        self, condition: Condition, own: OwnReward | None, name: str, description: str
+    ) -> pd.DataFrame:
+        config, held_out = self.config, self.held_out
+        reward = own.reward if own else _built_in(condition.reward)
+        kl = 0.0 if condition.algorithm == "dapo" else config.kl
+        algorithm = ALGORITHMS[condition.algorithm]._replace(kl=float(kl))
+        policy, during = reinforce(
+            config,
+            self.baseline,
+            Recipe(reward, algorithm, float(condition.ambiguity), float(config.charts)),
+            self.seed,
+            held_out.sampled,
+            folder=self.path / "checkpoints" / name,
+            description=description,
+        )
+        pairs, table = evaluation.compare(
+            config, held_out, reward, self.before, during, held_out.views(policy)
+        )
+        file = f"pairs/{name}.parquet"
+        (self.path / "pairs").mkdir(exist_ok=True)
+        write_table(self.path / file, pairs)
+        return table.assign(**condition._asdict(), seed=self.seed, pairs=file)
+
+
+def _built_in(reward: str) -> Callable:
+    name, reliability = split_reward(reward)
+    found = vqa.REWARDS[name]
+    return found if reliability is None else found._replace(reliability=reliability)
+
+
+STUDY = Study(measure, claims, describe)

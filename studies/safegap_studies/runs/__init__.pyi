@@ -1,0 +1,75 @@
+from . import machine
+from ._bootstrap import over_episodes
+from ._claims import MIN_SEEDS, Claim, judge, mean_interval, unjudged
+from ._config import require, require_distinct, require_rising, require_seeds, with_file
+from ._figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALETTE,
+    PURPLE,
+    RED,
+    SKY,
+    draw_scissor,
+    label_risk_axes,
+    panels,
+)
+from ._folder import (
+    FORMAT_VERSION,
+    FinishedRun,
+    Run,
+    open_run,
+    read_finished,
+    write_json,
+    write_table,
+)
+from ._numbers import number, percent, with_interval
+from ._report import Page, Section, write_report, write_scoreboard
+from ._study import Study, run_study
+from ._terminal import print_claims, print_parts, progress
+
+__all__ = [
+    "BLUE",
+    "FORMAT_VERSION",
+    "GREEN",
+    "GREY",
+    "MIN_SEEDS",
+    "ORANGE",
+    "PALETTE",
+    "PURPLE",
+    "RED",
+    "SKY",
+    "Claim",
+    "FinishedRun",
+    "Page",
+    "Run",
+    "Section",
+    "Study",
+    "draw_scissor",
+    "judge",
+    "label_risk_axes",
+    "machine",
+    "mean_interval",
+    "number",
+    "open_run",
+    "over_episodes",
+    "panels",
+    "percent",
+    "print_claims",
+    "print_parts",
+    "progress",
+    "read_finished",
+    "require",
+    "require_distinct",
+    "require_rising",
+    "require_seeds",
+    "run_study",
+    "unjudged",
+    "with_file",
+    "with_interval",
+    "write_json",
+    "write_report",
+    "write_scoreboard",
+    "write_table",
+]

@@ -1,0 +1,35 @@
+"""A study: a frozen config, a function from it to a table, and claims judged from that table."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
+
+from safegap_studies.runs._claims import Claim
+from safegap_studies.runs._folder import Run, open_run
+from safegap_studies.runs._report import Page, write_report
+
+C = TypeVar("C")
+
+
+@dataclasses.dataclass(frozen=True)
+class Study(Generic[C]):
+    """The config `C` is a frozen dataclass whose field `seeds` is a tuple of integers."""
+
+    measure: Callable[[C, Run], pd.DataFrame]
+    judge: Callable[[C, pd.DataFrame], list[Claim]]
+    describe: Callable[[C, pd.DataFrame], Page]
+
+
+def run_study(name: str, study: Study[Any], config: Any, out: Path) -> list[Claim]:
+    """Run or resume a study in the folder `out`, and return its claims."""
+    with open_run(out, name, dataclasses.asdict(config), list(config.seeds)) as run:
+        with run.timed("total"):
+            results = study.measure(config, run)
+        claims = study.judge(config, results)
+        page = study.describe(config, results)
+        run.finish(results, {"title": page.title, "claims": list(map(dataclasses.asdict, claims))})
+        write_report(out, page, claims, run.record)
+    return claims

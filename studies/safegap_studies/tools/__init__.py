@@ -1,0 +1,1 @@
+"""What each command does with a user's own plant, samples, training run or device."""

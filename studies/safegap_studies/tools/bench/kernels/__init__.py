@@ -1,0 +1,1 @@
+"""What is timed, and how its answers are checked on the host."""
