@@ -11,7 +11,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt $(wildcard core/native/* core/native/*/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(INSTALL) --quiet --constraint constraints.txt --editable ".[quadcopter,lm,dev]"
+	$(INSTALL) --quiet --constraint constraints.txt --editable ".[quadcopter,lm,inspect,dev]"
 	touch $@
 
 demo: install
