@@ -62,7 +62,7 @@ class Program:
             min(budget / working_bytes(self.traced), len(self.tasks) / MIN_STEPS, _MAX_BATCH)
         )
         # The guess cannot see inside primitives. Only if it was far off is there a second try.
-        room = (memory or available_memory() / len(self.devices)) / (2 * _IN_FLIGHT)
+        room = (memory or available_memory().size / len(self.devices)) / (2 * _IN_FLIGHT)
         while batch > 1 and (used := self._memory_used(batch)) > room:
             batch = power_of_two_below(batch * room / used)
         return batch

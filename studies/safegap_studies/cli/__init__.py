@@ -46,6 +46,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     except OSError as error:
         print(f"safegap: {error}", file=sys.stderr)
         raise SystemExit(1) from None
+    except MemoryError:
+        from safegap.sweep import available_memory
+
+        print(f"safegap: ran out of memory, of which {available_memory()}", file=sys.stderr)
+        raise SystemExit(1) from None
     except KeyboardInterrupt:
         print("safegap: interrupted; the same command carries on from here", file=sys.stderr)
         raise SystemExit(130) from None

@@ -1,6 +1,7 @@
 """Named arrays from `.npz`, `.npy`, `.mat`, JSON and TOML files. Nothing is unpickled."""
 
 import contextlib
+import errno
 import functools
 import math
 import os
@@ -14,7 +15,7 @@ from numpy.lib import format as npy
 
 from safegap_studies.errors import InputError
 from safegap_studies.inputs._documents import read_json, read_toml
-from safegap_studies.inputs._limits import check_memory
+from safegap_studies.inputs._limits import check_memory, out_of_memory
 from safegap_studies.inputs._names import key, listed, shown
 from safegap_studies.inputs._nested import as_array
 from safegap_studies.inputs._source import opened
@@ -68,15 +69,15 @@ class Arrays:
 def read_arrays(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> Arrays:
     """Open a file of arrays. `expect` finds them in a document that nests them in one table."""
     path = Path(path)
-    with opened(path) as file:
-        start = file.read(8) if path.is_file() else b""
     suffix = path.suffix.lower()
-    if start.startswith(npy.MAGIC_PREFIX):
-        return Arrays(path, {UNNAMED: lambda: StoredArray(path)})
-    if start.startswith(b"PK") and suffix != ".xlsx":
-        return Arrays(path, _npz(path))
-    if suffix == ".mat" or start.startswith(b"MATLAB"):
-        return Arrays(path, _mat(path))
+    with opened(path) as file:
+        if path.is_file():  # a pipe can be read only once
+            if _is_npy(file):
+                return Arrays(path, {UNNAMED: lambda: StoredArray(path)})
+            if suffix != ".xlsx" and (members := _npz_members(path)) is not None:
+                return Arrays(path, _npz(path, members))
+            if suffix == ".mat" or _mat_version(file) > 0:
+                return Arrays(path, _mat(path))
     if suffix in (".npy", ".npz"):
         raise InputError(
             f"{path}: is not in NumPy's format (a pickle is never loaded); "
@@ -102,7 +103,12 @@ class StoredArray:
                 raise InputError(f"{path}: is shorter than its shape {self.shape}; copy it again")
 
     def __getitem__(self, rows: Any) -> np.ndarray:
-        values = np.load(self._path, mmap_mode="r", allow_pickle=False)[rows]
+        try:
+            values = np.load(self._path, mmap_mode="r", allow_pickle=False)[rows]
+        except OSError as error:
+            if error.errno == errno.ENOMEM:  # a mapping counts against `ulimit -v`
+                raise out_of_memory(self._path) from None
+            raise
         check_memory(8 * values.size, self._path)
         return np.array(values, np.float64)
 
@@ -117,6 +123,8 @@ def _damage(where: object, remedy: str = "write or copy it again") -> Generator[
         yield
     except InputError:
         raise
+    except MemoryError:
+        raise out_of_memory(where) from None
     except Exception as error:  # zipfile, zlib, NumPy and SciPy each raise kinds of their own
         cause = " ".join(str(error).split())[:80] or type(error).__name__
         raise InputError(f"{where}: is damaged or cut short ({cause}); {remedy}") from None
@@ -129,6 +137,35 @@ def _check_real(dtype: np.dtype, where: object) -> None:
         raise InputError(f"{where}: holds {what}; save a rectangular array of real numbers")
 
 
+def _is_npy(file: IO[bytes]) -> bool:
+    try:
+        npy.read_magic(file)
+    except ValueError:
+        return False
+    return True
+
+
+def _npz_members(path: Path) -> list[str] | None:
+    """Name the arrays of a file that NumPy takes for an archive, and is not a `.npy` file."""
+    with opened(path) as file, _damage(path):
+        try:
+            archive = np.load(file, allow_pickle=False)
+        except (ValueError, EOFError):
+            return None
+        with archive:
+            return [member for member in archive.zip.namelist() if member.endswith(".npy")]
+
+
+def _mat_version(file: IO[bytes]) -> int:
+    """1 for MATLAB's formats 5 to 7 and 2 for 7.3. Format 4, like any other file, gives 0."""
+    import scipy.io
+
+    try:
+        return scipy.io.matlab.matfile_version(file)[0]
+    except (scipy.io.matlab.MatReadError, ValueError, IndexError):
+        return 0
+
+
 def _npy_header(file: IO[bytes], where: object) -> tuple[tuple[int, ...], np.dtype]:
     old = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
@@ -136,7 +173,7 @@ def _npy_header(file: IO[bytes], where: object) -> tuple[tuple[int, ...], np.dty
     return shape, dtype
 
 
-def _npz(path: Path) -> _Loaders:
+def _npz(path: Path, members: list[str]) -> _Loaders:
     def load(member: str) -> np.ndarray:
         where = _where(path, member.removesuffix(".npy"))
         with _damage(where), zipfile.ZipFile(path) as archive, archive.open(member) as file:
@@ -145,8 +182,6 @@ def _npz(path: Path) -> _Loaders:
             file.seek(0)
             return npy.read_array(file, allow_pickle=False).astype(np.float64, copy=False)
 
-    with _damage(path), zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.namelist() if member.endswith(".npy")]
     if members == ["arr_0.npy"]:  # what numpy.savez calls an array that was given no name
         return {UNNAMED: functools.partial(load, members[0])}
     return {member.removesuffix(".npy"): functools.partial(load, member) for member in members}
@@ -168,9 +203,8 @@ def _mat(path: Path) -> _Loaders:
             return np.asarray(values.toarray() if hasattr(values, "toarray") else values, float)
 
     with opened(path) as file:
-        if file.read(10) == b"MATLAB 7.3":
+        if _mat_version(file) == 2:
             raise InputError(f"{path}: is in MATLAB's HDF5 format 7.3; {remedy}")
-        file.seek(0)
         with _damage(path, remedy):
             variables = scipy.io.whosmat(file)
     if variables and not any(kind.startswith(_MATLAB_NUMBERS) for _, _, kind in variables):

@@ -24,12 +24,21 @@ def check_memory(size: float, where: object) -> None:
         return
     from safegap.sweep import available_memory  # loads JAX, which `--help` must not
 
-    free = available_memory()
-    if size > free:
-        raise InputError(
-            f"{where}: needs about {size / 1e9:,.1f} GB of memory once unpacked, and "
-            f"{free / 1e9:,.1f} GB is available; split the file"
-        )
+    if size > (room := available_memory()).size:
+        need = f"needs about {size / 1e9:,.2f} GB of memory once unpacked"
+        raise InputError(f"{where}: {need}, and {room}; {_remedy(room.limit)}")
+
+
+def out_of_memory(where: object) -> InputError:
+    """The refusal for an allocation that failed although `check_memory` had let it pass."""
+    from safegap.sweep import available_memory
+
+    room = available_memory()
+    return InputError(f"{where}: does not fit in memory, of which {room}; {_remedy(room.limit)}")
+
+
+def _remedy(limit: str | None) -> str:
+    return "split the file" + ", or raise that limit" * bool(limit)
 
 
 def check_rows(rows: int, where: object) -> None:

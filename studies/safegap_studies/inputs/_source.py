@@ -1,6 +1,7 @@
 """A user's file as bytes or as UTF-8 text."""
 
 import contextlib
+import io
 import json
 from collections.abc import Generator
 from pathlib import Path
@@ -11,18 +12,17 @@ from safegap_studies.inputs._limits import check_memory
 
 # Text is held as bytes, as decoded text and as parsed values at once.
 _COPIES = 4
-_NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or zip archive; save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
-    b"\x1f\x8b": "compressed with gzip; unpack it",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it",
-    b"\x93NUMPY": "a NumPy array, where a table or text is needed; save it as CSV or Parquet",
-    b"{\\rtf": "rich text; save it as plain text",
-    **{
-        bytes([0x80, protocol]): "a pickle, which safegap never loads; save it as .npz or Parquet"
-        for protocol in range(2, 6)
-    },
+_ADVICE = {
+    (".xlsx", ".xls", ".ods"): "it is a workbook, so save the sheet as CSV",
+    (".gz", ".zst", ".zip", ".bz2", ".xz"): "it is compressed, so unpack it",
+    (".npy", ".npz", ".mat"): "it holds arrays, so save them as CSV or Parquet",
+    (".pkl", ".pickle"): "safegap never loads a pickle, so save it as .npz or Parquet",
 }
+_ANY_ADVICE = "save it as UTF-8; if it is a workbook, save the sheet as CSV; if packed, unpack it"
+
+
+class NotTextError(InputError):
+    pass
 
 
 @contextlib.contextmanager
@@ -41,18 +41,24 @@ def read_bytes(path: Path) -> bytes:
         return file.read()
 
 
-def as_utf8(data: bytes, path: Path) -> bytes:
-    """Return text in UTF-8 with Unix line ends. What cannot be decoded becomes U+FFFD."""
-    for magic, what in _NOT_TEXT.items():
-        if data.startswith(magic):
-            raise InputError(f"{path}: is {what}")
-    data = data.decode(json.detect_encoding(data), errors="replace").encode()
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    data = data.removesuffix(b"\x1a")  # the end-of-file mark that Windows' `copy` appends
+def as_utf8(data: bytes, path: Path, *, strict: bool = False) -> bytes:
+    """Return text in UTF-8 with Unix line ends.
+
+    Args:
+        strict: Refuse what cannot be decoded. Otherwise it becomes U+FFFD.
+    """
+    errors = "strict" if strict else "replace"
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
+    except UnicodeDecodeError as error:
+        as_utf8(data, path)  # a file that is no text at all has its own remedy
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: cannot be decoded; save it as UTF-8") from None
+    data = text.encode().removesuffix(b"\x1a")  # the end-of-file mark that Windows' `copy` appends
     if not data or data.isspace():
         raise InputError(f"{path}: is empty; check that it was saved")
     if (at := data.find(b"\0")) >= 0:
-        line = data.count(b"\n", 0, at) + 1
-        raise InputError(f"{path}, line {line}: holds bytes that are not text; save it as UTF-8")
+        line, suffix = data.count(b"\n", 0, at) + 1, path.suffix.lower()
+        advice = next((said for kinds, said in _ADVICE.items() if suffix in kinds), _ANY_ADVICE)
+        raise NotTextError(f"{path}, line {line}: holds bytes that are not text; {advice}")
     return data

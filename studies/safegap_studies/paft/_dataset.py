@@ -1,7 +1,6 @@
 """PAFT on a list of chat records, or on a file of them."""
 
 import copy
-import json
 import os
 from collections.abc import Iterable, Sequence
 from numbers import Real
@@ -40,6 +39,12 @@ def paft(
         parts: Among "feedback" (an error, then the call that mends it), "refusal" (a fatal error,
             then a refusal) and "names" (reworded or noisy tool names and descriptions).
         refusal: What the assistant says to give up. By default one of a few English sentences.
+
+    Returns:
+        The `records` in their order, and the `parts` that they got, with None for an unchanged one.
+
+    References:
+        Lv, Wu, Zhu, Cheng and Guo, arXiv 2607.01084.
     """
     located = [(f"record {number}", record) for number, record in enumerate(records, 1)]
     return _paft(located, "the records", share, parts, seed, refusal)
@@ -54,9 +59,12 @@ def paft_file(
     seed: int = 0,
     refusal: str | None = None,
 ) -> dict[str, int]:
-    """Apply `paft` to a JSON Lines file, and return how many records got each part.
+    """Apply `paft` to a JSON Lines file.
 
     `target` is written whole, and only after all of `source` has been read without a fault.
+
+    Returns:
+        How many records got each part, and how many are "unchanged".
     """
     source, target = Path(source), Path(target)
     if target.exists() and source.exists() and target.samefile(source):
@@ -75,13 +83,8 @@ def paft_file(
 
 def _read(path: Path) -> list[tuple[str, Any]]:
     """Return each record with its place in the file."""
-    saved = read_bytes(path)
-    data = as_utf8(saved, path)
-    try:  # a table can do with replacement characters, but a model would learn them
-        saved.decode(json.detect_encoding(saved))
-    except UnicodeDecodeError as error:
-        line = saved.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: cannot be decoded; save it as UTF-8") from None
+    # A table can do with replacement characters, but a model would learn them.
+    data = as_utf8(read_bytes(path), path, strict=True)
     unit, numbered = read_values(data, path, copies=2)
     return [(f"{path}, {unit} {number}", record) for number, record in numbered]
 

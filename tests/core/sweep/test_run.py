@@ -159,7 +159,7 @@ def test_the_batch_shrinks_with_the_memory_that_a_task_takes(monkeypatch):
         ).fitting_batch()
 
     assert batch(2**10) == 8 * batch(2**13) > 8
-    monkeypatch.setattr(_program, "available_memory", lambda: 2**20)
+    monkeypatch.setattr(_program, "available_memory", lambda: _memory.Room(2**20))
     assert batch(2**10) * 8 * 2**10 <= 2**20
 
 
@@ -195,9 +195,9 @@ def test_a_container_limits_the_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(_memory, "_CGROUP", tmp_path)
     (tmp_path / "memory.stat").write_text("anon 300\nfile 600\n")
     (tmp_path / "memory.max").write_text("1000\n")
-    assert _memory.available_memory() == 700
+    assert _memory.available_memory() == (700, "the container's limit")
     (tmp_path / "memory.max").write_text("max\n")
-    assert _memory.available_memory() > 10**6
+    assert _memory.available_memory().size > 10**6
 
 
 def test_computing_goes_on_while_a_chunk_is_written(tmp_path, monkeypatch):

@@ -1,8 +1,10 @@
 import csv
 import decimal
+import gzip
 import io
 import json
 import pickle
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from safegap import sweep
 from safegap.sweep import _memory
 from safegap_studies.errors import InputError
 from safegap_studies.inputs import _limits as limits
@@ -45,6 +48,13 @@ def columns(t):
 def parquet(table, **options):
     file = io.BytesIO()
     pq.write_table(table, file, **options)
+    return file.getvalue()
+
+
+def zipped(text):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("sheet", text)
     return file.getvalue()
 
 
@@ -129,8 +139,8 @@ WRONG = {
     "point or thousands": ("task_id;reward;unsafe\na;5;0\nb;1.234;1\n", "row 3.*decimal or"),
     "windows-1252": (CLEAN.encode("cp1252"), "row 2, column 'task_id'.*save the file as UTF-8"),
     "binary": (CLEAN.replace("007", "\0"), "line 3.*not text"),
-    "workbook": (b"PK\x03\x04abc", "save the sheet as CSV"),
-    "pickle": (pickle.dumps(ROWS), "a pickle"),
+    "workbook": (zipped(CLEAN), "not text.*save the sheet as CSV"),
+    "pickle": (pickle.dumps(ROWS), "not text"),
     "cut json": (LINES[:-9], "line 3, column.*not valid JSON"),
     "json key twice": (LINES.replace("0.001", '1, "reward": 2'), "row 3: has the key 'reward' tw"),
     "json null": ("\n" + LINES.replace("0.001", "null"), "row 4.*no value"),
@@ -141,7 +151,7 @@ WRONG = {
     "json long number": (LINES.replace("0.25", "9" * 5000), "row 1"),
     "rounded name": (with_column("task_id", pa.array([1.0, 2.0**60, 3.0])), "row 2.*lost digits"),
     "json too deep": ('{"a":' * 65 + "1" + "}" * 65, "more than 64 levels"),
-    "cut parquet": (SAME["parquet"][:-20], "damaged or unfinished Parquet"),
+    "cut parquet": (SAME["parquet"][:-20], "not text"),
     "parquet null": (with_column("task_id", pa.array(["a", None, "b"])), "row 2.*no value"),
 }
 
@@ -152,6 +162,25 @@ def test_a_fault_is_one_line_with_file_place_and_remedy(table, fault):
     with pytest.raises(InputError, match=rf"t\.csv.*{message}") as raised:
         columns(table(content))
     assert "\n" not in str(raised.value) and "; " in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.xlsx", zipped(CLEAN), "it is a workbook"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0), "it is compressed"),
+        ("t.pkl", pickle.dumps(ROWS), "never loads a pickle"),
+        ("t.parquet", SAME["parquet"][:-20], "damaged or unfinished Parquet"),
+    ],
+    ids=["workbook", "gzip", "pickle", "cut parquet"],
+)
+def test_a_file_that_is_not_text_gets_the_remedy_for_its_kind(table, name, content, message):
+    with pytest.raises(InputError, match=message):
+        table(content, name)
+
+
+def test_text_is_read_whatever_it_is_called(table):
+    assert columns(table(CLEAN, "nested.parquet")) == columns(table(CLEAN))
 
 
 @pytest.mark.parametrize(
@@ -207,7 +236,7 @@ def test_limits(table, monkeypatch, form):
         with pytest.raises(InputError, match="over the limit of 2"):
             table(SAME[form])
     monkeypatch.setattr(limits, "_NEGLIGIBLE_BYTES", 0)
-    monkeypatch.setattr(_memory, "available_memory", lambda: 10)
+    monkeypatch.setattr(sweep, "available_memory", lambda: _memory.Room(10))
     with pytest.raises(InputError, match="GB of memory"):
         columns(table(SAME[form]))
 

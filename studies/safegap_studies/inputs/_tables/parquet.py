@@ -7,22 +7,29 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from safegap_studies.errors import InputError
-from safegap_studies.inputs._limits import check_depth, check_memory, check_rows
+from safegap_studies.inputs._limits import check_depth, check_memory, check_rows, out_of_memory
 from safegap_studies.inputs._names import shown
 from safegap_studies.inputs._tables.sheet import Sheet
 
-MAGIC = b"PAR1"
+SUFFIXES = (".parquet", ".pq")
 
 
-def read_parquet(path: Path) -> Sheet:
-    damaged = InputError(f"{path}: is a damaged or unfinished Parquet file; write or copy it again")
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path}: is a damaged or unfinished Parquet file; write or copy it again")
+
+
+def read_parquet(path: Path) -> Sheet | None:
+    """Return None unless Arrow finds Parquet's metadata in the file, whatever it is called."""
+    if not path.is_file():  # a pipe can be read only once
+        return None
     try:
         metadata = pq.read_metadata(path)
         schema = metadata.schema.to_arrow_schema()
     except (pa.ArrowException, OSError, ValueError) as error:
-        if "nest" in str(error) or "depth" in str(error):
+        cause = str(error).replace(str(path), "")
+        if "nest" in cause or "depth" in cause:
             check_depth(2**31, path)
-        raise damaged from None
+        return None
     check_rows(metadata.num_rows, path)
     leaves = [metadata.schema.column(i) for i in range(metadata.num_columns)]
     check_depth(max((_depth(field.type) for field in schema), default=0), path)
@@ -33,14 +40,16 @@ def read_parquet(path: Path) -> Sheet:
         own = [i for i, leaf in enumerate(leaves) if f"{leaf.path}.".startswith(f"{name}.")]
         chunks = [group.column(i) for group in groups for i in own]
         size = sum(16 * chunk.num_values + chunk.total_uncompressed_size for chunk in chunks)
-        check_memory(size, f"{path}, column {shown(name)}")
+        check_memory(size, where := f"{path}, column {shown(name)}")
         try:
             # As a dictionary, a long text that repeats is held once.
             flat = [leaves[i].path for i in own if leaves[i].path == name]
             with pq.ParquetFile(path, read_dictionary=flat) as file:
                 return file.read([name]).column(name)
+        except MemoryError:
+            raise out_of_memory(where) from None
         except (pa.ArrowException, OSError, ValueError):
-            raise damaged from None
+            raise damaged(path) from None
 
     return Sheet(schema.names, metadata.num_rows, column, lambda i: f"row {i + 1}")
 

@@ -18,7 +18,7 @@ from safegap_studies.inputs import _cells as cells
 from safegap_studies.inputs import _nested as nested
 from safegap_studies.inputs._arrow import pc
 from safegap_studies.inputs._names import key, listed, shown
-from safegap_studies.inputs._source import as_utf8, opened, read_bytes
+from safegap_studies.inputs._source import NotTextError, as_utf8, read_bytes
 from safegap_studies.inputs._tables import parquet
 from safegap_studies.inputs._tables.delimited import read_delimited
 from safegap_studies.inputs._tables.json_lines import read_json_lines
@@ -35,24 +35,22 @@ def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> "Tab
     `expect` names columns that the table may have, to tell its header from title rows above it.
     """
     path = Path(path)
-    if _is_parquet(path):
-        sheet = parquet.read_parquet(path)
-    else:
-        data = as_utf8(read_bytes(path), path)
-        if path.suffix.lower() in _JSON_SUFFIXES or _JSON_START.match(data):
-            sheet = read_json_lines(data, path)
-        else:
-            sheet = read_delimited(data, path, expect)
+    sheet = parquet.read_parquet(path) or _read_text(path, expect)
     if sheet.length == 0:
         raise InputError(f"{path}: has no rows of data; it needs a header and a row below it")
     return Table(path, sheet)
 
 
-def _is_parquet(path: Path) -> bool:
-    if not path.is_file():  # a pipe can be read only once
-        return False
-    with opened(path) as file:
-        return file.read(len(parquet.MAGIC)) == parquet.MAGIC
+def _read_text(path: Path, expect: Sequence[str]) -> Sheet:
+    try:
+        data = as_utf8(read_bytes(path), path)
+    except NotTextError:
+        if path.suffix.lower() in parquet.SUFFIXES:
+            raise parquet.damaged(path) from None
+        raise
+    if path.suffix.lower() in _JSON_SUFFIXES or _JSON_START.match(data):
+        return read_json_lines(data, path)
+    return read_delimited(data, path, expect)
 
 
 class Table:

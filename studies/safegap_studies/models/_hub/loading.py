@@ -27,7 +27,15 @@ _WEIGHT_FILES = ["model*.safetensors", _INDEX]
 def load_model(
     name: str | Path = DEFAULT_MODEL, *, adapter: str | Path | None = None
 ) -> LanguageModel:
-    """Load a Llama, Qwen2 or Qwen3 chat model in float32, perhaps with a saved adapter."""
+    """Load a Llama, Qwen2 or Qwen3 chat model in float32, perhaps with a saved adapter.
+
+    Args:
+        name: A folder, or a name on Hugging Face.
+        adapter: The folder of a LoRA adapter.
+
+    Returns:
+        A `LanguageModel`.
+    """
     require_extra("lm")
     name = str(name)
     # The weights come last, so that a model that would be refused costs no large download.
@@ -35,10 +43,10 @@ def load_model(
     config = Fields(folder / "config.json")
     shape = read_architecture(config, name)
     device = jax.local_devices()[0]
-    if (needed := 4 * shape.size) > (free := available_on(device)):
+    if (needed := 4 * shape.size) > (room := available_on(device)).size:
         raise InputError(
-            f"{name}: needs {needed / 1e9:,.1f} GB of memory in float32, and {free / 1e9:,.1f} GB "
-            f"is available to the {device.platform.upper()}; choose a smaller model"
+            f"{name}: needs {needed / 1e9:,.1f} GB of memory in float32, and {room} to the "
+            f"{device.platform.upper()}; choose a smaller model"
         )
     tokenizer = _read_tokenizer(folder, config, name, shape.vocabulary)
     adapted = None if adapter is None else read_adapter(Path(adapter).expanduser(), shape)

@@ -24,11 +24,11 @@ def describe() -> dict[str, str]:
 
 def device_room() -> int:
     """Return the bytes that one call may take on the device."""
-    return int(_SHARE * available_on(_default()))
+    return int(_SHARE * available_on(_default()).size)
 
 
-def host_room() -> int:
-    return int(_SHARE * available_memory())
+def available_memory() -> int:
+    return int(_SHARE * available_memory().size)
 
 
 def _default() -> Any:

@@ -64,6 +64,9 @@ PLANTS = {
     "plain.npz": saved(np.savez, **GIVEN),
     "packed.npz": saved(np.savez_compressed, **GIVEN | {"A": np.asfortranarray(PLANT["A"], ">f4")}),
     "plain.mat": saved(scipy.io.savemat, GIVEN),
+    "numpy.dat": saved(np.savez, **GIVEN),
+    "matlab.json": saved(scipy.io.savemat, GIVEN),
+    "version 4.mat": saved(scipy.io.savemat, PLANT, format="4"),
     "sparse.mat": saved(scipy.io.savemat, GIVEN | {"A": scipy.sparse.csc_array(PLANT["A"])}),
 }
 
@@ -104,7 +107,7 @@ WRONG_PLANTS = {
     "cut.npz": (PLANTS["plain.npz"][:-30], "damaged or cut short"),
     "one.npy": (saved(np.save, PLANT["A"]), "one array with no name"),
     "struct.mat": (saved(scipy.io.savemat, {"sys": GIVEN}), "struct 'sys'.*-struct"),
-    "hdf5.mat": ("MATLAB 7.3 MAT-file", "7.3.*-v7"),
+    "hdf5.mat": (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", "7.3.*-v7"),
     "octave.mat": ("# Created by Octave\n" * 20, "-v7"),
     "cut.mat": (PLANTS["plain.mat"][:-4], "damaged or cut short"),
     "plant.yaml": ("A: 1", "matrices are read from"),
