@@ -1,5 +1,6 @@
 """Random problems, and answers to them that share no code with safegap."""
 
+import jax
 import numpy as np
 import scipy.linalg as sl
 import slycot
@@ -73,3 +74,12 @@ def feasible(discrete, A, B, D, Q, R, gamma, full=False):
     solved = np.linalg.norm(residual) < 1e-7 * size * (1 + np.linalg.norm(F))
     good = inside and margin and solved and np.linalg.eigvalsh(X)[0] > -1e-9 * size
     return gains[: B.shape[1]] if good else None
+
+
+def difference(f, point, direction, step):
+    """A fourth-order central difference."""
+    at = [
+        f(*(x + k * step * d for x, d in zip(point, direction, strict=True)))
+        for k in (-2, -1, 1, 2)
+    ]
+    return jax.tree.map(lambda a, b, c, d: (a - 8 * b + 8 * c - d) / (12 * step), *at)

@@ -5,7 +5,7 @@
 namespace safegap {
 
 // In the order of `Kernel` in native.py. portable.py says what each one computes.
-enum class Kernel { kRiccati, kLyapunov, kStein, kSolve, kPullBack, kGame, kNorm };
+enum class Kernel { kRiccati, kLyapunov, kStein, kSolve, kPullBack, kGame, kNorm, kLeastPush, kLeastPull };
 
 // A stack of row-major matrices. One that all tasks share has stride 0.
 struct Stack {
@@ -41,6 +41,7 @@ using CarefulRunner = void(const Job& job, long long task);
 #define SAFEGAP_DECLARE(isa)                                                              \
   namespace isa {                                                                         \
   Runner run_riccati, run_lyapunov, run_stein, run_solve, run_pull_back, run_game, run_norm; \
+  Runner run_least_push, run_least_pull;                                                  \
   CarefulRunner careful_riccati, careful_lyapunov, careful_game, careful_norm;            \
   }
 SAFEGAP_DECLARE(baseline)

@@ -9,15 +9,8 @@ import pytest
 
 import oracles
 import safegap as sg
-
-
-def difference(f, point, direction, step):
-    """A fourth-order central difference."""
-    at = [
-        f(*(x + k * step * d for x, d in zip(point, direction, strict=True)))
-        for k in (-2, -1, 1, 2)
-    ]
-    return jax.tree.map(lambda a, b, c, d: (a - 8 * b + 8 * c - d) / (12 * step), *at)
+from oracles import difference
+from safegap._control.transforms import primitive
 
 
 def errors(found, truth):
@@ -109,6 +102,29 @@ def test_least_level_on_both_branches():
     assert circle[6:].all() and not circle[:6].any() and result.differentiable.all()
     loose = np.where(circle, 1e-3, 1e-6)
     check(pick("gamma", "X", "K", solver=sg.hinf), point, (3, 4), [1e-6, loose, loose], 1e-3)
+
+
+def test_the_fused_rule_of_the_least_level_is_its_formula(monkeypatch):
+    """The formula serves on other devices, and a failed task stays alone in both."""
+    A, B, D, Q, R = joined(True)
+    Q[4], slack = np.nan, np.resize([0, 0, 0.3, np.inf], 12)
+
+    def loss(A, B, Q, slack):
+        result = sg.hinf(A, B, D, Q, R, slack=slack)
+        terms = result.gamma_lower + result.X.sum((1, 2)) + (result.K**2).sum((1, 2))
+        return jnp.where(result.ok, terms, 0).sum()
+
+    def gradient():
+        return jax.jit(jax.grad(loss, range(4)))(A, B, Q, slack)
+
+    fused, kernel = gradient(), primitive._kernel
+    monkeypatch.setattr(
+        primitive, "_kernel", lambda *x: None if "least" in x[1].kernel else kernel(*x)
+    )
+    jax.clear_caches()
+    for found, truth in zip(fused, gradient(), strict=True):
+        assert np.isfinite(truth).all() and abs(truth).max() > 0.1 and (found[4] == 0).all()
+        np.testing.assert_allclose(found, truth, rtol=1e-6, atol=1e-7)
 
 
 def test_the_limit_gain_against_the_scalar_closed_form():

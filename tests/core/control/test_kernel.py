@@ -6,6 +6,7 @@ import pytest
 import scipy.linalg as sl
 
 import oracles
+import safegap as sg
 from safegap._control.kernels.native import CPU as native
 
 pytestmark = pytest.mark.parametrize("backend", ["native"], indirect=True)
@@ -67,3 +68,34 @@ def test_every_kernel_against_scipy(backend, size, tasks, dtype):
         for name, truth in by_scipy(A[i], B[i], D[i], Q[i], R[i]).items():
             error = oracles.relative_error(found[name][i], truth)
             assert error < (1e-10 if dtype == "float64" else 2e-3), name
+
+
+@pytest.mark.slow("-1-", "-19-", "32x")
+@pytest.mark.parametrize("tasks", [1, 5, 19])
+@pytest.mark.parametrize("size", [*SIZES, (4, 1, 3)], ids=lambda size: "x".join(map(str, size)))
+def test_the_least_level_and_its_rule_against_differences(backend, size, tasks):
+    """Odd tasks have slack, so one vector holds both kinds of design."""
+    rng = np.random.default_rng(2)
+    A, B, D, Q, R = oracles.plants(rng, tasks, *size, size=0.6)
+    point = A, B, D, Q + np.eye(size[0]), R + np.eye(size[1]), 0.2 * (np.arange(tasks) % 2)
+    direction = tuple(x * rng.normal(size=x.shape) for x in point)
+    direction = *direction[:3], *(x + x.mT for x in direction[3:5]), direction[5]
+
+    def design(*point):
+        result = sg.hinf(*point[:5], slack=point[5])
+        return result.gamma, result.K
+
+    @jax.jit
+    def both_ways(point, direction):
+        slopes = jax.jvp(design, point, direction)[1]
+        return slopes, jax.vjp(design, *point)[1](slopes)
+
+    slopes, pulled = jax.device_get(both_ways(point, direction))
+    known = oracles.difference(design, point, direction, 1e-4)
+    for found, truth, tolerance in zip(slopes, known, (1e-6, 1e-4), strict=True):
+        assert (
+            oracles.relative_error(*(x.reshape(tasks, 1, -1) for x in (found, truth))).max()
+            < tolerance
+        )
+    inner = sum((a * b).sum() for a, b in zip(pulled, direction, strict=True))
+    assert inner == pytest.approx(sum((x**2).sum() for x in slopes), rel=1e-7)

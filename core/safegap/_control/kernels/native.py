@@ -19,7 +19,7 @@ LARGEST = 256
 class Kernel(enum.IntEnum):
     """As `Kernel` in job.h. The functions below have these names."""
 
-    RICCATI, LYAPUNOV, STEIN, SOLVE, PULL_BACK, GAME, NORM = range(7)
+    RICCATI, LYAPUNOV, STEIN, SOLVE, PULL_BACK, GAME, NORM, LEAST_PUSH, LEAST_PULL = range(9)
 
 
 class Request(NamedTuple):
@@ -43,7 +43,8 @@ def _on_cpu(
     return jax.ffi.ffi_call(TARGET, results)(*stacks, **request.attributes())
 
 
-_Result = tuple[int, ...] | type
+_Shape = tuple[int, ...]
+_Result = _Shape | type
 """The shape of a result in the operands' float type, or the type of one that is not a float."""
 
 _VERDICT = (jnp.int32, jnp.bool_, jnp.bool_)
@@ -72,9 +73,15 @@ class Kernels(NamedTuple):
     def pull_back(self, discrete: bool, wanted: Sequence[int], *stacks: Array) -> list[Array]:
         n, m = stacks[0].shape[1:]
         shapes = [(n, n), (n, m), (n, n), (m, m), (n, m)]
-        results = [shape if index in wanted else (0, 0) for index, shape in enumerate(shapes)]
-        found = self._run(Request(Kernel.PULL_BACK, discrete), stacks, results)
-        return [found[index] for index in wanted]
+        return self._some(Request(Kernel.PULL_BACK, discrete), stacks, shapes, wanted)
+
+    def least_push(self, shapes: Sequence[_Shape], *stacks: Array) -> Sequence[Array]:
+        return self._run(Request(Kernel.LEAST_PUSH, True), stacks, shapes)
+
+    def least_pull(
+        self, shapes: Sequence[_Shape], wanted: Sequence[int], *stacks: Array
+    ) -> list[Array]:
+        return self._some(Request(Kernel.LEAST_PULL, True), stacks, shapes, wanted)
 
     def game(self, discrete: bool, full: bool, least: bool, *stacks: Array) -> contract.Game:
         (n, m), p = stacks[1].shape[1:], stacks[2].shape[2]
@@ -87,6 +94,17 @@ class Kernels(NamedTuple):
     ) -> contract.Norm:
         request = Request(Kernel.NORM, discrete)
         return contract.Norm(*self._run(request, [A, B, C, D], [(), (), *_VERDICT]))
+
+    def _some(
+        self,
+        request: Request,
+        stacks: Sequence[Array],
+        shapes: Sequence[_Shape],
+        wanted: Sequence[int],
+    ) -> list[Array]:
+        results = [shape if index in wanted else (0, 0) for index, shape in enumerate(shapes)]
+        found = self._run(request, stacks, results)
+        return [found[index] for index in wanted]
 
     def _run(
         self, request: Request, operands: Sequence[Array | None], results: Sequence[_Result]

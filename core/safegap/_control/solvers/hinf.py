@@ -16,7 +16,7 @@ from safegap._control.kernels.backend import backend
 from safegap._control.precision import precision
 from safegap._control.results import HinfResult
 from safegap._control.status import Status
-from safegap._control.transforms import game_tangents, widened
+from safegap._control.transforms import fused_least, game_tangents, widened
 from safegap._control.transforms.primitive import FLAGS, Kernel, Output, Tangent
 from safegap._linalg import DENSE as la
 
@@ -130,6 +130,8 @@ class _Game(widened.Solver):
             return [gamma[:, 0, 0], lower[:, 0, 0] if self.least else None, *design]
         if self.trusting:
             found = found._replace(differentiable=_solved(found), smooth_level=_solved(found))
+        if self.backend == "native" and self.discrete and self.least and not self.full:
+            return fused_least.tangents(stacks, found, dots)
         options = self.backend, self.discrete, self.full, self.least
         return game_tangents.tangents(*options, stacks, found, dots)
 

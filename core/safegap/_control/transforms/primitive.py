@@ -49,6 +49,10 @@ class Operation(abc.ABC):
     def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
         """Compute the results. Nothing here is differentiated or mapped."""
 
+    def formula(self, *stacks: Array) -> Sequence[Array]:
+        """The same in JAX, for an operation whose kernel only the CPU has."""
+        raise TypeError(f"{self} needs a kernel")
+
     def tangents(
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
     ) -> Sequence[Tangent]:
@@ -86,16 +90,18 @@ def _in_float64(function: Kernel, *stacks: Array) -> list[Array]:
     return [x.astype(jnp.float32) for x in function(*wide)]
 
 
-def _kernel(context: Any, operation: Operation, platform: str | None) -> Kernel:
+def _kernel(context: Any, operation: Operation, platform: str | None) -> Kernel | None:
     name, size = operation.kernel, max(max(x.shape[1:]) for x in context.avals_in)
     if name == "in_float64":
         return _in_float64 if platform else lambda function, *stacks: function(*stacks)
-    if operation.backend == "native":
-        if platform == "cpu" and size <= native.LARGEST:
-            return getattr(native.CPU, name)
-        # Fused code is for the GPU that is here, and an exported program may run on any.
-        if platform == "cuda" and not context.module_context.lowering_parameters.for_export:
-            return cuda.kernel(name)
+    wanted = operation.backend == "native"
+    if wanted and platform == "cpu" and size <= native.LARGEST:
+        return getattr(native.CPU, name)
+    if not hasattr(portable, name):
+        return None
+    # Fused code is for the GPU that is here, and an exported program may run on any.
+    if wanted and platform == "cuda" and not context.module_context.lowering_parameters.for_export:
+        return cuda.kernel(name)
     return functools.partial(getattr(portable, name), on_cpu=platform == "cpu")
 
 
@@ -105,7 +111,7 @@ def _lower(context: Any, *values: Any, operation: Operation, platform: str | Non
     def evaluate(*stacks: Array) -> Sequence[Array]:
         if tiles.count(*stacks) == 0:
             return [jnp.zeros(x.shape, x.dtype) for x in context.avals_out]
-        results = operation.evaluate(kernel, *stacks)
+        results = operation.evaluate(kernel, *stacks) if kernel else operation.formula(*stacks)
         return [
             jnp.broadcast_to(x, y.shape) for x, y in zip(results, context.avals_out, strict=True)
         ]
