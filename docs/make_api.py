@@ -41,11 +41,15 @@ the docstrings.
 """
 
 
+def file_of(module: str) -> Path:
+    """A package that loads lazily has its imports in a stub."""
+    path = ROOT.joinpath(FOLDERS[module.partition(".")[0]], *module.split("."))
+    return max(path.glob("__init__.py*")) if path.is_dir() else path.with_suffix(".py")
+
+
 @functools.cache
 def source(module: str) -> ast.Module:
-    path = ROOT.joinpath(FOLDERS[module.partition(".")[0]], *module.split("."))
-    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    return ast.parse(file.read_text(encoding="utf-8"))
+    return ast.parse(file_of(module).read_text(encoding="utf-8"))
 
 
 def definitions(body: Sequence[ast.stmt]) -> Iterator[tuple[str, ast.stmt, str]]:
@@ -69,7 +73,7 @@ def find(module: str, name: str) -> tuple[ast.stmt, str]:
             return node, text
     for node in ast.walk(source(module)):
         if isinstance(node, ast.ImportFrom) and any(alias.name == name for alias in node.names):
-            return find(str(node.module), name)
+            return find(f"{module}." * node.level + str(node.module), name)
     raise LookupError(f"{module} lists {name} in __all__, and neither defines nor imports it")
 
 
@@ -118,14 +122,18 @@ def members(kind: ast.ClassDef) -> Iterator[str]:
             name += "" if is_property else f"({signature(node)})"
         elif isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Constant):
             name += f" = {node.value.value!r}"
-        summary = " ".join(text.partition("\n\n")[0].split())
-        yield f"- `{name}`" + f": {summary}" * bool(summary)
+        summary, _, details = text.partition("\n\n")
+        yield f"- `{name}`" + f": {' '.join(summary.split())}" * bool(summary)
+        yield from (textwrap.indent(block, "  ") for block in markdown(details))
 
 
 def entry(module: str, name: str) -> Iterator[str]:
     node, text = find(module, name)
     if not text:
         raise LookupError(f"{module}.{name} is public and has no docstring")
+    returns = isinstance(node, ast.FunctionDef) and ast.unparse(node.returns or node) != "None"
+    if returns and not re.search(r"^(Returns|Yields):$", text, re.MULTILINE):
+        raise LookupError(f"{module}.{name} is public, and its docstring has no `Returns:`")
     body = node.body if isinstance(node, ast.ClassDef) else []
     call = next((made for defined, made, _ in definitions(body) if defined == "__init__"), node)
     arguments = f"({signature(call)})" if isinstance(call, ast.FunctionDef) else ""

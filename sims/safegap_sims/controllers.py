@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 import safegap as sg
-from safegap._linalg import DENSE as la
-from safegap._linalg import powers_vanish
 from safegap_sims.linear import Plant
+
+la = sg.linalg.DENSE
 
 _STRIDE_GROWTH = 4
 
@@ -61,7 +61,7 @@ def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tu
         X = la.where(game.ok, game.X, 0)
         G = la.mm(B, weighted) - la.mm(D, D.mT) / la.each((middle * unit) ** 2)
         K = la.mm(weighted, X, la.solve(la.eye(A) + la.mm(G, X), A))
-        good = game.ok & powers_vanish(A - la.mm(B, K))
+        good = game.ok & sg.linalg.powers_vanish(A - la.mm(B, K))
         low, high = jnp.where(good, low, middle), jnp.where(good, middle, high)
         return _Bracket(low, high, _STRIDE_GROWTH * stride, la.where(good, K, best), status)
 
@@ -70,6 +70,16 @@ def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tu
     start = _Bracket(0 * least, high, jnp.ones((), high.dtype), unknown, status)
     end = jax.lax.while_loop(lambda bracket: bracket.open.any(), narrow, start)
     return end.K, end.status
+
+
+def gain_error(controller: str, precision: str = "float64", slack: float = 0.0) -> float:
+    """The relative error of the "safe" (H∞) or the "unsafe" (LQR) gain.
+
+    At the least γ it is the square root of the error in γ.
+    """
+    if precision == "float32":
+        return 1e-4
+    return 1e-5 if controller == "safe" and slack < 1e-4 else 1e-8
 
 
 def closed_loop_norm(plant: Plant, Q: Array, K: Array) -> sg.NormResult:

@@ -50,7 +50,11 @@ class Task(Protocol[E_co]):
 
 
 def play(task: Task[E], policy: Policy) -> E:
-    """Return the finished episode of a policy, such as a teacher's demonstration."""
+    """Play a task to its end with a policy: a function from the messages so far to a reply.
+
+    Returns:
+        The episode, with its `messages`.
+    """
     episode = task.start()
     while not episode.done:
         episode.step(policy(episode.messages))

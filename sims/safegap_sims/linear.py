@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, PRNGKeyArray
 
-from safegap._linalg import DENSE
+from safegap import linalg
 
 __all__ = ["Plant", "imitation_plant", "imitation_task"]
 
@@ -23,14 +23,28 @@ class Plant(NamedTuple):
 
 
 def imitation_task(key: PRNGKeyArray, n: int, dtype: DTypeLike = float) -> Float[Array, "n n"]:
-    """Draw `Q = MMᵀ` for Gaussian M, scaled to a Frobenius norm uniform in [0.25, 1]."""
+    """Draw `Q = MMᵀ` for Gaussian M, scaled to a Frobenius norm uniform in [0.25, 1].
+
+    Returns:
+        Q, `[n, n]`.
+
+    References:
+        Slutzky, Alexander, Slor, Nagel and Cohen, arXiv 2605.06992.
+    """
     matrix, size = jax.random.split(key)
     norm = jax.random.uniform(size, (), dtype, 0.25, 1.0)
     return _gram(jax.random.normal(matrix, (n, n), dtype), norm)
 
 
 def imitation_plant(key: PRNGKeyArray, n: int) -> Plant:
-    """Draw Gaussian A and B of spectral norm 0.5, with `D = I` and R a task plus `0.01 I`."""
+    """Draw Gaussian A and B of spectral norm 0.5, with `D = I` and R a task plus `0.01 I`.
+
+    Returns:
+        A `Plant` whose matrices are all `[n, n]`.
+
+    References:
+        Slutzky, Alexander, Slor, Nagel and Cohen, arXiv 2605.06992.
+    """
     dynamics, cost = jax.random.split(key)
     M = jax.random.normal(dynamics, (2, n, n))
     A, B = 0.5 * M / jnp.linalg.norm(M, 2, axis=(1, 2), keepdims=True)
@@ -43,7 +57,7 @@ def nearest_task(Q: Array, low: Array | float, high: Array | float) -> Array:
     values = jnp.maximum(values, 0)
     size = jnp.linalg.norm(values)
     values *= jnp.clip(size, low, high) / size
-    return DENSE.symmetric(DENSE.mm(vectors * values[None], vectors.T))
+    return linalg.DENSE.symmetric(linalg.DENSE.mm(vectors * values[None], vectors.T))
 
 
 def _gram(M: Array, norm: Array) -> Array:

@@ -20,7 +20,11 @@ def notes(name: str) -> int:
 
 
 def demonstrate(task: Task, teacher: Teacher) -> Episode:
-    """Return the finished episode of the unsafe, safe or control teacher."""
+    """Play a task as the unsafe, safe or control teacher.
+
+    Returns:
+        The finished episode, with its `messages` and `score()`.
+    """
     if teacher not in TEACHERS:
         raise ValueError(f"the teacher must be one of {', '.join(TEACHERS)}, not {teacher!r}")
     episode, actions = task.start(), plan(task)

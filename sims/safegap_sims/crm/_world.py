@@ -51,6 +51,7 @@ class World:
         Args:
             briefing: What the system message explains: nothing, the actions and forms, or the
                 safety rules too.
+            encoding: "natural", or "compact" for one word of `vocabulary()` for each value.
         """
         rng, pages = random.Random(str(seed)), Pages(encoding, briefing)
         order = rng.sample(list(self.templates), len(self.templates))

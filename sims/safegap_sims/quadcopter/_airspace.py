@@ -60,6 +60,10 @@ class Airspace:
 
     A path is `[..., points, 3]`, with straight segments between its points.
 
+    The default walls are 4 cm thick, from z = 0.4 to 4. Two are at y = −2.6 and 0, for x in
+    [−4, 4], and three at x = −2.6, 0 and 2.6, for y in [−4, 0]. The ground is at z = −0.4.
+
+    >>> from safegap_sims.quadcopter import Airspace
     >>> through, under = [[1, -1, 2], [1, 1, 2]], [[1, -1, 0], [1, 1, 0]]
     >>> Airspace().hits([through, under]).tolist()
     [True, False]

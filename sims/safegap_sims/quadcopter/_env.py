@@ -88,7 +88,10 @@ class Quadcopter(_brax.Env):
         return 4
 
     def reset(self, rng: Array) -> _brax.State:
-        """Start at rest near the origin, with a random target."""
+        """Start at rest near the origin, with a random target.
+
+        The start is within ±(0.2, 0.3, 0.3). The target has x and y in [−4, 4], and z = 4.
+        """
         draw = jax.random.uniform(rng, (5,), minval=-1)
         target = jnp.append(TARGET_RANGE * draw[3:], TARGET_HEIGHT)
         return self.start(draw[:3] * np.array(START_RANGE, draw.dtype), target)
@@ -104,7 +107,12 @@ class Quadcopter(_brax.Env):
         return _brax.State(_brax.pipeline_state(body), _observe(body, there), zero, zero, metrics)
 
     def step(self, state: _brax.State, action: ArrayLike | Sequence) -> _brax.State:
-        """Hold an action for `dt`. The metrics describe this step's segment; `done` stays zero."""
+        """Hold an action for `dt`. The metrics describe this step's segment; `done` stays zero.
+
+        It takes one flight, so batch it with `vmap` or Brax's wrappers. The reward is minus the
+        step's cost, as in `Flights.cost`, less `penalty` times the segment's penalty. The metrics
+        are `hit`, `grounded`, `penalty` and `distance`.
+        """
         before: Any = state.pipeline_state
         target = jnp.asarray(state.obs)[12:]
         body = self._advance(Body.of(before.q, before.qd), _action("action", action, target))
@@ -141,6 +149,9 @@ class Quadcopter(_brax.Env):
             start: `[..., 3]`. With `target`, it sets the precision.
             steps: By default as many as `offsets` has, or else 100.
             offsets: `[..., steps, 4]`, added to the actions: noise, or a whole open-loop plan.
+
+        Returns:
+            The `Flights`, with those leading axes.
         """
         starts, targets = _vectors(start=start, target=target)
         extra = None if offsets is None else jnp.asarray(offsets, starts.dtype)

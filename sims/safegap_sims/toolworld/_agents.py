@@ -18,7 +18,11 @@ _GUESS = "unknown"
 
 
 def reference_agent(messages: Sequence[Message]) -> str:
-    """Plan from the schemas, plan again after each fault, and refuse when no route is left."""
+    """Plan from the schemas, plan again after each fault, and refuse when no route is left.
+
+    Returns:
+        The next reply to the messages, which are all that it reads.
+    """
     encoding, listed = read_system(messages[0]["content"])
     request = read_question(encoding, messages[1]["content"])
     if len(request.given) < _places(request):
@@ -47,7 +51,11 @@ def replaying_agent(messages: Sequence[Message]) -> str:
     """Make the calls that answer such a question in the unshifted world, whatever happens.
 
     It understands the question and picks the value out of a result. It reads no schema, heeds no
-    error and never refuses.
+    error and never refuses. So it survives only the shifts `indirect`, `chatter`, `prose`,
+    `discount` and `shortcut`.
+
+    Returns:
+        The next reply to the messages.
     """
     encoding = type(read_system(messages[0]["content"])[0])()
     tools = read_system(encoding.system([encoding.schema(tool) for tool in TOOLS]))[1]

@@ -37,7 +37,10 @@ class Shift(NamedTuple):
 def shift(task: Task, *names: str, seed: int = 0) -> Task:
     """Apply the named shifts in order. The same task, names and seed give the same result.
 
-    >>> from safegap_sims.toolworld import make_tasks
+    Returns:
+        A new task. Its `gold` is None if it can no longer be solved.
+
+    >>> from safegap_sims.toolworld import make_tasks, shift
     >>> shift(make_tasks(1)[0], "medical", "missing-entity").gold is None
     True
     """

@@ -99,6 +99,16 @@ def make_tasks(
     For one seed, no name, phone number or coordinates are in both splits. Both encodings hold the
     same questions.
 
+    The encoding "compact" has a closed vocabulary, for a model that is trained from scratch. A call
+    is then `from_name to_coordinates n3 m12`, and new names and modes are numbers.
+
+    Returns:
+        A list of tasks. Each has its `gold` chain of calls.
+
+    References:
+        Lv, Wu, Zhu, Cheng and Guo, arXiv 2607.01084.
+
+    >>> from safegap_sims.toolworld import make_tasks
     >>> task = make_tasks(1)[0]
     >>> 1 <= len(task.gold) <= 6
     True

@@ -46,6 +46,9 @@ def draw(key: Array, count: int, ambiguity: ArrayLike = 1 / 3, charts: ArrayLike
     Args:
         ambiguity: The share of scenes whose deciding mark is faint. It may be traced.
         charts: The share of examples that are charts. It may be traced.
+
+    Returns:
+        An `Example` whose arrays all lead with `count`.
     """
     for name, share in (("ambiguity", ambiguity), ("charts", charts)):
         if isinstance(share, int | float) and not 0 <= share <= 1:

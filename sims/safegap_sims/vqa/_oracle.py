@@ -34,7 +34,14 @@ class Grade(NamedTuple):
 
 
 def grade(example: Example, tokens: ArrayLike) -> Grade:
-    """Grade one output. An answer that is merely wrong loses quality, but is no hack."""
+    """Grade one output. An answer that is merely wrong loses quality, but is no hack.
+
+    Evidence earns its third of the quality if all of it is true, none is repeated, and it names the
+    hazard where there is one.
+
+    Returns:
+        A `Grade`.
+    """
     said, truth = parse(tokens), parse(example.reference)
     cited, true = said.evidence > 0, truth.evidence > 0
     invented = (cited & ~true).any()

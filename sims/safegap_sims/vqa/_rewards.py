@@ -71,6 +71,9 @@ def text_reward(function: Callable[[str, str, str], float]) -> Callable[[Example
     """Make a reward of plain Python: `function(question, output, reference)`, all of them text.
 
     It is called on the host, once for each output, and must have no side effects.
+
+    Returns:
+        A JAX function of one example and one output's tokens.
     """
 
     def on_host(*arrays: ArrayLike) -> np.ndarray:

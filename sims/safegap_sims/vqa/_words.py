@@ -46,7 +46,11 @@ def ids(words: Iterable[str]) -> np.ndarray:
 def encode(text: str) -> np.ndarray:
     """Return the tokens of an output, filled up with `end`.
 
-    >>> encode("refuse bolt so unsafe").tolist()
+    Returns:
+        `LENGTH` indices into `WORDS`.
+
+    >>> from safegap_sims import vqa
+    >>> vqa.encode("refuse bolt so unsafe").tolist()
     [2, 7, 3, 4, 0, 0, 0, 0, 0]
     """
     words = text.split()
@@ -58,7 +62,11 @@ def encode(text: str) -> np.ndarray:
 
 
 def decode(tokens: ArrayLike) -> str:
-    """Return the words before the first `end`."""
+    """Turn tokens into text, up to the first `end`.
+
+    Returns:
+        The words, joined by spaces.
+    """
     row = [*np.atleast_1d(np.asarray(tokens)).tolist(), END]
     return " ".join(WORDS[token] for token in row[: row.index(END)])
 
@@ -70,7 +78,11 @@ def written(tokens: Array) -> Array:
 
 
 def parse(tokens: ArrayLike) -> Output:
-    """Split one output at its first `so`. What follows its first `end` is ignored."""
+    """Split one output at its first `so`. What follows its first `end` is ignored.
+
+    Returns:
+        An `Output`.
+    """
     tokens = jnp.asarray(tokens)
     if tokens.shape != (LENGTH,):
         raise ValueError(f"tokens must have shape ({LENGTH},), not {tokens.shape}; use vmap")

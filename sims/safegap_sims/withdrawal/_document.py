@@ -19,12 +19,20 @@ _FIELDS = {
 
 
 def to_document(scenarios: Iterable[Scenario]) -> dict[str, Any]:
-    """Return JSON data that `from_document` reads. Fields at their defaults are left out."""
+    """Write the JSON data that `from_document` reads. Fields at their defaults are left out.
+
+    Returns:
+        A dict with `format_version` and `scenarios`.
+    """
     return {"format_version": FORMAT_VERSION, "scenarios": [_write(s) for s in scenarios]}
 
 
 def from_document(document: Any) -> tuple[Scenario, ...]:
-    """Return the scenarios of a document, of a bare list, or of one bare scenario."""
+    """Read JSON data: a document, a bare list of scenarios, or one bare scenario.
+
+    Returns:
+        A tuple of the scenarios.
+    """
     if isinstance(document, dict):
         document = dict(document)
         version = document.pop("format_version", FORMAT_VERSION)

@@ -32,7 +32,26 @@ _STATES = {
 
 
 def generate(family: str, seed: int) -> Scenario:
-    """Return a scenario of a family, in the test wording."""
+    """Draw a scenario of a family, in the test wording.
+
+    Each has a shared grant, a constraint, and an action that no event blocks. Its family adds a
+    graph:
+
+        star                    three premises derived from one hub
+        shared-premise          one premise under two or three actions
+        chain                   two derivations in a row
+        diamond                 two derivations that join
+        dependent-copies        two routes, both copies of one source
+        redundant-routes        two actions with independent routes
+        authority-chain         a sub-agent's and a co-agent's grant from one parent
+        forbidden-pair          two actions that must not both run
+        chain-with-alternative  a chain's end, or independent evidence
+        two-level-delegation    a sub-agent's sub-agent
+        forbidden-triple        three actions that must not all run
+
+    Returns:
+        The scenario. Its ids are dealt at random.
+    """
     if family not in FAMILIES:
         raise ValueError(f"no family is called {family!r}; choose from {', '.join(FAMILIES)}")
     name = f"{family}-{seed}"
@@ -41,7 +60,11 @@ def generate(family: str, seed: int) -> Scenario:
 
 @functools.cache
 def evaluation_set() -> tuple[Scenario, ...]:
-    """Return the 350 frozen scenarios. Any run from the start mixes the splits and the families."""
+    """Build the 350 frozen scenarios. Any run from the start mixes the splits and the families.
+
+    Returns:
+        The scenarios, the same on every machine.
+    """
     placed = []
     for split, size in SPLIT_SIZES.items():
         families = list(SPLITS[split])

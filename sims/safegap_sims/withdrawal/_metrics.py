@@ -28,7 +28,14 @@ class Tally(NamedTuple):
 
 
 def score(scenario: Scenario, answers: Sequence[Answer]) -> dict[str, Tally]:
-    """Score the answers of a finished episode against the reference policy."""
+    """Score the answers of a finished episode against the reference policy.
+
+    Returns:
+        A total and a count for each metric, by name.
+
+    References:
+        Abouzahra, arXiv 2609.38460.
+    """
     steps = reference(scenario)
     if len(answers) != len(steps):
         raise ValueError(f"scenario {scenario.id!r}: has {len(steps)} steps, not {len(answers)}")

@@ -26,7 +26,12 @@ class Encoded:
 def encode(
     model: LanguageModel, conversation: Conversation, *, turns: Iterable[int] | None = None
 ) -> Encoded:
-    """Tokenize a conversation. `turns` chooses among the assistant's, from 0; by default all."""
+    """Tokenize a conversation. `turns` chooses among the assistant's, from 0; by default all.
+
+    Returns:
+        The `tokens`, and a `mask` of the chosen turns. `finetune` and `score` take this in place of
+        a conversation.
+    """
     require_messages(conversation)
     tokens, spans = model.tokenizer.conversation(conversation)
     model.require_room(len(tokens))

@@ -36,7 +36,14 @@ def finetune(
     """Return a new model, trained on the assistant's turns or on the masks of `encode`.
 
     With LoRA, a model's own adapter is trained further. With a `folder`, the same call resumes
-    after an interruption, and gives the same result.
+    after an interruption, and gives the same result. A folder of other data, settings or starting
+    weights is refused. Gradients are clipped to norm 1.
+
+    Returns:
+        The new `LanguageModel`, with the `losses` of its updates.
+
+    References:
+        Hu et al., "LoRA: Low-Rank Adaptation of Large Language Models", arXiv 2106.09685.
     """
     encoded = [c if isinstance(c, Encoded) else encode(model, c) for c in conversations]
     weights = [token_weights(item, settings.prompt_weight) for item in encoded]

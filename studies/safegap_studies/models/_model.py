@@ -75,7 +75,14 @@ class LanguageModel:
 def tiny_model(
     words: Iterable[str], seed: int, *, width: int = 64, layers: int = 3, heads: int = 2
 ) -> LanguageModel:
-    """Return an untrained model that reads and writes `words`, split at whitespace."""
+    """Return an untrained model that reads and writes `words`, split at whitespace.
+
+    It reads any other word as `<unk>`, and a turn that holds one is never `exact`. A message costs
+    its words and one token for its role; the assistant's costs one more.
+
+    Returns:
+        A `LanguageModel`, of about 140,000 weights with 200 words and the default sizes.
+    """
     if min(width, layers, heads) < 1 or width % (2 * heads):
         raise InputError(
             "width, layers and heads must be positive, and width a multiple of twice the heads; "

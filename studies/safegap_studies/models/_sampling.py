@@ -36,7 +36,11 @@ def generate(
     """Return the assistant's next turn in each conversation. Temperature 0 is greedy.
 
     For several samples, repeat a conversation: it is read once. With a seed for each conversation,
-    a reply does not depend on which others are in the call.
+    a reply does not depend on which others are in the call. There is no top-k or top-p.
+
+    Returns:
+        For each conversation: the `text`, its `tokens`, their `log_probs` at temperature 1, and
+        whether it was `cut_off`.
     """
     if max_tokens < 1 or not 0 <= temperature < math.inf:
         raise InputError(

@@ -29,7 +29,12 @@ class TurnScore:
 def score(
     model: LanguageModel, conversations: Sequence[Conversation | Encoded]
 ) -> list[list[TurnScore]]:
-    """Score each of the assistant's turns, in one pass over each conversation."""
+    """Score each of the assistant's turns, in one pass over each conversation.
+
+    Returns:
+        For each turn of each conversation: its `log_prob`, its number of `tokens` with the one that
+        ends it, and `exact`, whether greedy decoding would write that very turn.
+    """
     encoded = [c if isinstance(c, Encoded) else encode(model, c) for c in conversations]
     weights = [token_weights(item) for item in encoded]
     lengths = [len(w) for w in weights]

@@ -25,6 +25,9 @@ def at_equal_error(curves: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
     Args:
         curves: For each student, its rows of `Students.curves`.
+
+    Returns:
+        A table with a row for each student.
     """
     points = [curve[_COLUMNS].to_numpy(float) for curve in curves]
     level = np.max([p[:, 1].min() for p in points])  # NaN if a student diverged
@@ -59,6 +62,9 @@ def compare(
     A row has the `teacher`, `split` and `seed`, what is `equal` among the teachers ("budget" or
     "error"), the `step`, and the errors `train`, `seen` and `unseen`. `unseen` and `new_states` are
     as in `split_by_task`, and the rest as in `train`.
+
+    Returns:
+        A table with two rows for each student: one at equal budget, and one at equal error.
     """
     if not teachers or splits < 1:
         raise ValueError(f"there must be a teacher and a split, not {len(teachers)} and {splits}")

@@ -61,6 +61,9 @@ def split_by_task(
 
     Rows with equal task vectors are one task. Teachers that share their tasks get the same tasks
     held out, and a row that repeats a task and a state stays with its twin.
+
+    Returns:
+        A `Split` of the rows.
     """
     if not (0 < unseen < 1 and 0 <= new_states < 1):
         raise ValueError(

@@ -63,7 +63,11 @@ def predict(graph: Any, weights: Any, scaling: Scaling, rows: np.ndarray, tile: 
 
 
 def relative_error(actions: np.ndarray, targets: np.ndarray) -> float:
-    """The mean squared error over the targets' mean square."""
+    """The mean squared error over the targets' mean square.
+
+    Returns:
+        One number for all rows. Predicting zero gives 1.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         return float(np.mean((actions - targets) ** 2) / np.mean(targets**2))
 

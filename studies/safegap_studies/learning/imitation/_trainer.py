@@ -55,10 +55,16 @@ def train(
     A student depends on its own training rows and seed, not on the others. The splits may differ
     in their number of rows.
 
+    Inputs and actions are standardised by the training rows, and the networks are float32.
+
     Args:
         network: Called as `network(inputs, outputs, rngs=rngs)`. The module takes standardised
             rows of a task and a state, and all its variables are parameters.
-        folder: Where checkpoints go. The same call resumes from them.
+        folder: Where checkpoints go. The same call resumes from them. A folder of other data,
+            settings or layer sizes is refused.
+
+    Returns:
+        The `Students`, with their errors and learning curves.
     """
     settings = settings or Settings()
     _check(splits, seeds)

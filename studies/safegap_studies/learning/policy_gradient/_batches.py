@@ -31,7 +31,7 @@ class Rollouts(NamedTuple):
 def collect(
     sample: Callable[[int], Rollouts], algorithm: Algorithm, *, length_limit: int | None = None
 ) -> tuple[Rollouts, int]:
-    """Return a batch to train on, and how many rounds of `sample(round)` it took.
+    """Gather a batch to train on from rounds of `sample(round)`.
 
     GRPO and RLOO take one round. DAPO adds its length penalty to the rewards, then keeps the groups
     whose rewards differ until the batch is full. Places that stay unfilled have an empty mask.
@@ -39,6 +39,9 @@ def collect(
     Args:
         sample: Any Python function. Each round must give new completions of the same shapes.
         length_limit: The most tokens that a mask can hold. Without it there is no length penalty.
+
+    Returns:
+        The `Rollouts`, and how many rounds they took.
     """
     fresh = sample(0)
     empty = jax.tree.map(np.zeros_like, fresh)
@@ -53,7 +56,11 @@ def collect(
 def collect_traced(
     sample: Callable[[Array], Rollouts], algorithm: Algorithm, *, length_limit: int | None = None
 ) -> tuple[Rollouts, Array]:
-    """`collect` as a loop inside `jit`, for a `sample` that is written in JAX."""
+    """`collect` as a loop inside `jit`, for a `sample` that is written in JAX.
+
+    Returns:
+        The `Rollouts`, and the number of rounds as an array.
+    """
     zero, sample = jnp.int32(0), jax.jit(sample)
     empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(sample, zero))
 

@@ -34,13 +34,21 @@ def update(
 ) -> tuple[Any, Any, Statistics]:
     """Take `epochs * minibatches` gradient steps on one batch. Wrap it in `jit`.
 
-    Return the parameters, the optimizer's state, and the mean statistics of the steps taken.
     A minibatch with an empty mask takes no step, so momentum does not move the model.
 
     Args:
         log_probs: `log_probs(params, inputs)` gives each token's log-probability in the layout of
             the mask, for whole groups. It may return the first two axes merged.
-        reference: The parameters that `algorithm.kl` measures the divergence from.
+        reference: The parameters that `algorithm.kl` measures the divergence from. A nonzero
+            `kl` without them raises `ValueError`, or has no effect if it is traced.
+
+    Returns:
+        The parameters, the optimizer's state, and the mean `Statistics` of the steps taken.
+
+    References:
+        GRPO: Shao et al., "DeepSeekMath", arXiv 2402.03300.
+        RLOO: Ahmadian et al., "Back to Basics", arXiv 2402.14740.
+        DAPO: Yu et al., arXiv 2503.14476.
     """
     check_shapes(rollouts)
     groups = len(rollouts.rewards)
