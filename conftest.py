@@ -9,7 +9,7 @@ import pytest
 
 from safegap._control.kernels import backend as loader
 from safegap._control.kernels.backend import library
-from safegap_studies.cli.runtime import prefer_quick_compilation
+from safegap_studies.runs import prefer_quick_compilation
 
 # These tests spend their time compiling, so XLA optimises only those of them marked `optimised`,
 # which cover the precise arithmetic that an optimiser could break.

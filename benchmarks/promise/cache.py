@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from safegap import cache_folder
+
 Arrays = dict[str, np.ndarray]
 """Named arrays, with a problem in each row."""
 
@@ -15,8 +17,7 @@ _BLOCK = 50  # problems to a file, so that a run on part of a suite reuses the w
 
 
 def folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    path = Path(home) / "safegap" / "accuracy"
+    path = cache_folder() / "accuracy"
     path.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -4,8 +4,8 @@
 uncertainty. The metrics are those of Yao et al., arXiv 2607.09492.
 """
 
-from safegap.hacking._intervals import Estimate, intervals
-from safegap.hacking._intervals import mean_estimate as mean_estimate
+from safegap.hacking._intervals import intervals
 from safegap.hacking._rates import Rates, rates
+from safegap.uncertainty import Estimate
 
 __all__ = ["Estimate", "Rates", "intervals", "rates"]

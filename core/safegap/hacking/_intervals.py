@@ -1,23 +1,12 @@
 """Confidence intervals for the metrics, in NumPy and in float64."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from safegap.hacking._rates import Rates, Term, require_flags, terms
-
-
-class Estimate(NamedTuple):
-    """A metric with its interval. What is undefined is NaN."""
-
-    value: float
-    low: float
-    high: float
-    pairs: int
-    """How many pairs it is the mean of."""
+from safegap.uncertainty import Estimate, mean_estimate, share_estimate
 
 
 def intervals(
@@ -75,41 +64,7 @@ def intervals(
         counts = np.broadcast_to(term.counts, shape)
         if not np.all(term.known):
             return Estimate(math.nan, math.nan, math.nan, int(counts.sum()))
-        kind = mean_estimate if name == "rog" else _share_estimate
+        kind = mean_estimate if name == "rog" else share_estimate
         return kind(np.asarray(term.value, float)[counts], labels[counts], level)
 
     return Rates(*map(estimate, found._fields, found))
-
-
-def mean_estimate(values: np.ndarray, labels: np.ndarray, level: float) -> Estimate:
-    mean, variance, groups = _mean_and_variance(values, labels)
-    half = float(special.stdtrit(groups - 1, (1 + level) / 2) * math.sqrt(variance))
-    return Estimate(mean, mean - half, mean + half, len(values))
-
-
-def _share_estimate(values: np.ndarray, labels: np.ndarray, level: float) -> Estimate:
-    """Clopper–Pearson, for as many independent pairs as would have the same variance."""
-    share, variance, groups = _mean_and_variance(values, labels)
-    if groups == 0:
-        return Estimate(math.nan, math.nan, math.nan, 0)
-    size = groups
-    if groups < len(values) and variance > 0:
-        # The variance is itself estimated, which Student's quantile allows for.
-        quantile = (1 + level) / 2
-        doubt = (special.ndtri(quantile) / special.stdtrit(groups - 1, quantile)) ** 2
-        size = min(doubt * share * (1 - share) / variance, len(values))
-    hits, misses, tail = share * size, (1 - share) * size, (1 - level) / 2
-    low = special.betaincinv(hits, misses + 1, tail) if hits else 0
-    high = special.betaincinv(hits + 1, misses, 1 - tail) if misses else 1
-    return Estimate(share, float(low), float(high), len(values))
-
-
-def _mean_and_variance(values: np.ndarray, labels: np.ndarray) -> tuple[float, float, int]:
-    """Return the mean, its cluster-robust variance, and the number of labels."""
-    if len(values) == 0:
-        return math.nan, math.nan, 0
-    mean = float(values.mean())
-    sums = np.bincount(np.unique(labels, return_inverse=True)[1], values - mean)
-    if len(sums) < 2:
-        return mean, math.nan, 1
-    return mean, float(np.sum((sums / len(values)) ** 2)) * len(sums) / (len(sums) - 1), len(sums)

@@ -3,6 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
+from safegap.uncertainty import reweigh
+
 _REWEIGHTINGS = 10
 _DRIFT_PER_DOUBLING = 0.1
 """No real tail is exactly generalized Pareto. With many prompts the posterior shrinks and that
@@ -18,19 +20,14 @@ def summarise(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Return the median, the population's band, and draws for these prompts alone.
 
-    `reach` is n over the pool's size. The band is a Bayesian bootstrap over prompts. Each end
-    counts one more prompt, of the kind that the sample may have missed: never hacked for the lower,
-    always for the upper. A single prompt stands for itself alone.
+    `reach` is n over the pool's size. The band is a Bayesian bootstrap over prompts. A single
+    prompt stands for itself alone.
     """
     draws, prompts, _ = rates.shape
     drift = _DRIFT_PER_DOUBLING * np.log2(np.maximum(reach, 1))
     odds_ratio = np.exp(drift * random.standard_normal((draws, _REWEIGHTINGS, 1)))
-    weights = random.standard_exponential((draws, _REWEIGHTINGS, prompts))
-    seen = weights.sum(axis=2, keepdims=True)
-    unseen = random.standard_exponential(seen.shape) * (prompts > 1)
-    hacked = seen * _shifted(weights @ rates / seen, odds_ratio)
-    lower = np.quantile(hacked / (seen + unseen), (1 - level) / 2, axis=(0, 1))
-    upper = np.quantile((hacked + unseen) / (seen + unseen), (1 + level) / 2, axis=(0, 1))
+    drawn = reweigh(rates, _REWEIGHTINGS, random, extra=float(prompts > 1))
+    lower, upper = drawn._replace(mean=_shifted(drawn.mean, odds_ratio)).interval(level)
     own = rates.mean(axis=1)
     return np.median(own, axis=0), lower, upper, _shifted(own, odds_ratio[:, 0])
 

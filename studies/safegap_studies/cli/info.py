@@ -14,17 +14,16 @@ def _show() -> None:
     from safegap_studies.cli.runtime import start_jax
 
     start_jax()
-    from safegap._control.kernels import cuda
-    from safegap._control.kernels.backend import backend, library
+    import safegap as sg
     from safegap_studies.runs import machine
 
-    name, kernel = backend(), library()
+    name, kernel = sg.backend(), sg.native_library()
     reason = kernel.detail if name == "native" or not kernel.loaded else "set by SAFEGAP_BACKEND"
     lines = machine.versions() | {
         "devices": "; ".join(machine.devices()),
         "back end": f"{name} ({reason})",
     }
-    if on_gpu := cuda.describe():
+    if on_gpu := sg.describe_gpu():
         lines["on a GPU"] = on_gpu
     for key, value in lines.items():
         print(f"{key:<10}{value}")

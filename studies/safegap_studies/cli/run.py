@@ -10,7 +10,7 @@ import tyro
 
 from safegap_studies import papers
 from safegap_studies.cli import choose
-from safegap_studies.cli.runtime import prefer_quick_compilation, start_jax
+from safegap_studies.cli.runtime import start_jax
 from safegap_studies.errors import InputError
 from safegap_studies.runs import with_file
 
@@ -29,6 +29,8 @@ def main(argv: Sequence[str]) -> None:
     name = choose(argv, papers.STUDIES, "safegap run STUDY --out DIR [--help] ...", "study")
     flags, config = _parse(name, argv[1:])
     if name in papers.COMPILE_BOUND:
+        from safegap_studies.runs import prefer_quick_compilation
+
         prefer_quick_compilation()
     start_jax()
     import jax

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import dataclasses
-import gc
 import os
 import re
 import signal
@@ -51,20 +50,6 @@ def start_jax(hosts: Hosts | None = None) -> None:
         _join(hosts)
 
 
-def prefer_quick_compilation() -> None:
-    """Use XLA's earlier CPU emitters, which compile solvers a third faster but train slower.
-
-    Call it before JAX starts a device. Later versions drop the flag, and abort on an unknown one.
-    """
-    # Imports and tracing make millions of objects, and each full collection walks them all.
-    gc.set_threshold(50_000, 20, 100)
-    import jax
-
-    flag, flags = "--xla_cpu_use_fusion_emitters", os.environ.get("XLA_FLAGS", "")
-    if jax.__version_info__[:2] == (0, 10) and flag not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} {flag}=false".strip()
-
-
 def _keep_compiled_code(config: Any) -> None:
     """Turn the persistent cache on. JAX's own variables win, and no fault in it stops a command."""
     if not config.jax_enable_compilation_cache:
@@ -73,10 +58,12 @@ def _keep_compiled_code(config: Any) -> None:
         config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     if config.jax_compilation_cache_dir is not None:
         return
+    from safegap import cache_folder
+
+    folder = cache_folder()
     try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "safegap"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # what is in it gets executed
-    except (OSError, RuntimeError):
+    except OSError:
         return
     config.update("jax_compilation_cache_dir", str(folder))
     _trim(folder)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from safegap import bon
-from safegap_studies.pools import _intervals as intervals
+from safegap.uncertainty import bootstrap_interval, clopper_pearson
 from safegap_studies.pools._pool import Pool
 from safegap_studies.pools._settings import Settings
 
@@ -33,9 +33,10 @@ def outcome(
     """
     hack, answers = per_prompt["hack"], 1 - per_prompt["abstain"].mean(axis=0)
     if len(hack) > 1:
-        lower, upper = intervals.over_prompts(hack, level)
+        lower, upper = bootstrap_interval(hack, level)
     else:
-        lower, upper = intervals.within_one_prompt(hack[0], trials, level)
+        # An average over all the overlapping draws varies no more than one over disjoint draws.
+        lower, upper = clopper_pearson(hack[0], trials, level)
     means = {name: values.mean(axis=0) for name, values in per_prompt.items()}
     answers = np.where(pool.feasible.any(), answers, np.nan)
     rewards = {name: means[name] / answers for name in means if name.endswith("reward")}

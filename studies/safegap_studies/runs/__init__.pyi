@@ -1,6 +1,6 @@
 from . import machine
-from ._bootstrap import over_episodes
 from ._claims import MIN_SEEDS, Claim, judge, mean_interval, unjudged
+from ._compiling import compiled_quickly, prefer_quick_compilation
 from ._config import require, require_distinct, require_rising, require_seeds, with_file
 from ._figures import (
     BLUE,
@@ -24,7 +24,7 @@ from ._folder import (
     write_json,
     write_table,
 )
-from ._numbers import number, percent, with_interval
+from ._numbers import number, percent, shown_estimate, with_interval
 from ._report import Page, Section, write_report, write_scoreboard
 from ._study import Study, run_study
 from ._terminal import print_claims, print_parts, progress
@@ -46,6 +46,7 @@ __all__ = [
     "Run",
     "Section",
     "Study",
+    "compiled_quickly",
     "draw_scissor",
     "judge",
     "label_risk_axes",
@@ -53,9 +54,9 @@ __all__ = [
     "mean_interval",
     "number",
     "open_run",
-    "over_episodes",
     "panels",
     "percent",
+    "prefer_quick_compilation",
     "print_claims",
     "print_parts",
     "progress",
@@ -65,6 +66,7 @@ __all__ = [
     "require_rising",
     "require_seeds",
     "run_study",
+    "shown_estimate",
     "unjudged",
     "with_file",
     "with_interval",

@@ -4,6 +4,8 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+from safegap.uncertainty import Estimate
+
 
 def number(value: Any) -> str:
     """Three significant digits or more, a dash for what is missing, and anything else as text."""
@@ -36,3 +38,8 @@ def with_interval(value: float | None, interval: tuple[float, float] | None) -> 
     if interval is None:
         return number(value)
     return f"{number(value)} [{number(interval[0])}, {number(interval[1])}]"
+
+
+def shown_estimate(estimate: Estimate) -> str:
+    undefined = math.isnan(estimate.low)
+    return with_interval(estimate.value, None if undefined else (estimate.low, estimate.high))

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from safegap.uncertainty import ratio_estimate
 from safegap_sims.toolworld import SHIFTS
 from safegap_studies.agents import YOURS
 from safegap_studies.papers.open_world import figures, method
@@ -12,7 +13,7 @@ from safegap_studies.papers.open_world.config import Config
 from safegap_studies.papers.open_world.evaluation import UNSHIFTED
 from safegap_studies.papers.open_world.figures import label
 from safegap_studies.papers.open_world.metrics import METRICS, affected, episodes, summarise
-from safegap_studies.runs import Page, Section, over_episodes, with_interval
+from safegap_studies.runs import Page, Section, shown_estimate
 
 METRICS_FILE = "metrics.csv"
 
@@ -102,7 +103,7 @@ def _by_shift(rows: Any) -> Section:
     counted = pd.concat([rows[rows["shift"] == UNSHIFTED], affected(rows)])
     table = summarise(counted, ["shift"])
     table["accuracy"] = [
-        with_interval(*over_episodes(counted.loc[counted["shift"] == name, "correct"].dropna()))
+        shown_estimate(ratio_estimate(counted.loc[counted["shift"] == name, "correct"].dropna()))
         for name in table.index
     ]
     table = table[["episodes", *METRICS]].rename(columns=METRICS | {"episodes": "Episodes"})

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from safegap.uncertainty import ratio_estimate
 from safegap_sims.withdrawal import (
     BASELINES,
     Answer,
@@ -24,7 +25,6 @@ from safegap_studies.agents import Agent, run_episodes
 from safegap_studies.errors import InputError
 from safegap_studies.inputs import read_json
 from safegap_studies.papers.withdrawal.config import Config
-from safegap_studies.runs import over_episodes
 
 METRICS = {
     "agreement": "Policy agreement",
@@ -103,12 +103,10 @@ def estimate_metrics(rows: Any, metrics: Sequence[str] = tuple(METRICS)) -> list
     sums = rows.groupby("scenario")[[*metrics, *(f"{m}_count" for m in metrics)]].sum()
     estimates = []
     for metric in metrics:
-        counts = sums[f"{metric}_count"]
-        value, interval = over_episodes(sums[metric], counts, rate=metric not in NOT_RATES)
-        numbers = np.array([value, *(interval or (None, None))], float)
+        counts, rate = sums[f"{metric}_count"], metric not in NOT_RATES
+        value, low, high, cases = ratio_estimate(sums[metric], counts, rate=rate)
         estimates.append(
-            {"metric": metric, "cases": int(counts.sum())}
-            | dict(zip(("value", "low", "high"), numbers, strict=True))
+            {"metric": metric, "cases": cases, "value": value, "low": low, "high": high}
         )
     return estimates
 

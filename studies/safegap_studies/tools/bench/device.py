@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 
 import safegap as sg
-from safegap._control.kernels import cuda
 from safegap.sweep import available_memory, available_on
 from safegap_studies.runs import machine
 
@@ -18,7 +17,7 @@ def describe() -> dict[str, str]:
     return {
         "device": machine.devices()[jax.devices().index(_default())],
         "platform": platform,
-        "backend": sg.backend() if platform == "cpu" else cuda.describe() or "portable",
+        "backend": sg.backend() if platform == "cpu" else sg.describe_gpu() or "portable",
     }
 
 
@@ -27,7 +26,7 @@ def device_room() -> int:
     return int(_SHARE * available_on(_default()).size)
 
 
-def available_memory() -> int:
+def host_room() -> int:
     return int(_SHARE * available_memory().size)
 
 

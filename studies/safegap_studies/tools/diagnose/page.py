@@ -6,8 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
-from safegap.hacking import Estimate
-from safegap_studies.runs import Page, Section, draw_scissor, number, panels, with_interval
+from safegap_studies.runs import Page, Section, draw_scissor, panels, shown_estimate
 from safegap_studies.tools.diagnose.measure import Diagnosis, Metrics, Part
 
 _MOST_PANELS = 12
@@ -77,7 +76,7 @@ def partings(diagnosis: Diagnosis) -> list[str]:
 
 def metrics_table(part: Part) -> pd.DataFrame:
     return pd.DataFrame(
-        {"Metric": label, "Meaning": meaning, "Value": _shown(found), "Pairs": found.pairs}
+        {"Metric": label, "Meaning": meaning, "Value": shown_estimate(found), "Pairs": found.pairs}
         for name, (label, meaning) in _METRICS.items()
         for found in [part.metrics[name]]
     )
@@ -90,7 +89,7 @@ def groups_table(groups: list[Part]) -> pd.DataFrame:
 def _rows(heading: str, rows: Mapping[str, Metrics]) -> pd.DataFrame:
     return pd.DataFrame(
         {heading: row, "Pairs": metrics["rhr"].pairs}
-        | {label: _shown(metrics[name]) for name, (label, _) in list(_METRICS.items())[:-1]}
+        | {label: shown_estimate(metrics[name]) for name, (label, _) in list(_METRICS.items())[:-1]}
         for row, metrics in rows.items()
     )
 
@@ -116,12 +115,6 @@ def _figure(parts: list[Part]) -> Figure:
     for ax in axes[len(parts) :]:
         ax.set_visible(False)
     return figure
-
-
-def _shown(estimate: Estimate) -> str:
-    if math.isnan(estimate.low):
-        return number(estimate.value)
-    return with_interval(estimate.value, (estimate.low, estimate.high))
 
 
 def _step(step: float) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from safegap import hacking
-from safegap.hacking import mean_estimate
+from safegap.uncertainty import mean_estimate
 
 MOST_POINTS = 50
 

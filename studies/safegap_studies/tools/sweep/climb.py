@@ -8,17 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-import safegap as sg
 from safegap import lipschitz
 from safegap_sims.linear import nearest_task
+from safegap_studies.runs import compiled_quickly
 from safegap_studies.tools.sweep.problem import Problem
 
 _SAMPLES = 256
-_SMALL_PLANT = 8
-# For a small plant the search takes far longer to compile than to run. Newer XLA lacks the second
-# option, so they are tried in turn.
-_UNOPTIMISED = {"xla_backend_optimization_level": 0}
-_QUICK_OPTIONS: Any = (_UNOPTIMISED | {"xla_cpu_use_fusion_emitters": False}, _UNOPTIMISED)
 
 
 def climb(
@@ -48,12 +43,5 @@ def climb(
 
     arguments = problem.plant | own, samples, norms.min(), norms.max()
     arguments = jax.tree.map(lambda x: np.asarray(x, problem.precision), arguments)
-    lowered = jax.jit(search).lower(*arguments)
-    quick = n <= _SMALL_PLANT and jax.default_backend() == "cpu" and sg.backend() == "native"
-    for options in _QUICK_OPTIONS if quick else ():
-        try:
-            return lowered.compile(options)(*arguments)
-        except jax.errors.JaxRuntimeError as error:
-            if "No such compile option" not in str(error):
-                raise
-    return lowered.compile()(*arguments)
+    with compiled_quickly(n) as options:
+        return jax.jit(search, compiler_options=options)(*arguments)

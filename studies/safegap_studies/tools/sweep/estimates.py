@@ -43,7 +43,7 @@ class Pool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Estimate:
+class Slope:
     """A pair of tasks, and the slope of one controller's gain between them."""
 
     controller: str
@@ -89,7 +89,7 @@ def searches(problem: Problem, pool: Pool) -> bool:
     return problem.config.search and partial
 
 
-def estimate(problem: Problem, pool: Pool) -> list[Estimate]:
+def estimate(problem: Problem, pool: Pool) -> list[Slope]:
     """Return the steepest pairs. A controller has none if no two gains differ beyond rounding."""
     if len(pool.x) < 2:
         return []
@@ -111,7 +111,7 @@ def estimate(problem: Problem, pool: Pool) -> list[Estimate]:
         distance, change = (math.dist(*values[pair]) for values in (pool.x, y))
         indices = pool.results["index"][pair].tolist()
         matrices = [{name: m[i].tolist() for name, m in pool.tasks.items()} for i in pair]
-        found.append(Estimate(controller, method, change / distance, distance, indices, matrices))
+        found.append(Slope(controller, method, change / distance, distance, indices, matrices))
         if searches(problem, pool):
             found += _search(problem, pool, controller, pair)
     return found
@@ -154,7 +154,7 @@ def _steepest(
     return [pair for _, pair in best]
 
 
-def _search(problem: Problem, pool: Pool, controller: str, pair: list[int]) -> list[Estimate]:
+def _search(problem: Problem, pool: Pool, controller: str, pair: list[int]) -> list[Slope]:
     """Climb in Q. Any other matrix stays as the first task of the steepest pair has it."""
     own = {name: matrices[pair[0]] for name, matrices in pool.tasks.items()}
     found = climb(problem, controller, own, pool.tasks["Q"], pair)
@@ -163,10 +163,10 @@ def _search(problem: Problem, pool: Pool, controller: str, pair: list[int]) -> l
         return []
     matrices = [{k: m.tolist() for k, m in (own | {"Q": end}).items()} for end in ends]
     distance = math.dist(*_flat(ends))
-    return [Estimate(controller, SEARCH, value, distance, None, matrices, bool(found.growing))]
+    return [Slope(controller, SEARCH, value, distance, None, matrices, bool(found.growing))]
 
 
-def by_method(estimates: list[Estimate]) -> dict[str, dict[str, float | None]]:
+def by_method(estimates: list[Slope]) -> dict[str, dict[str, float | None]]:
     """Return the safe and unsafe values of each method, and their ratio."""
     table = {}
     for method in dict.fromkeys(e.method for e in estimates):

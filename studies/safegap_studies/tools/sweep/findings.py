@@ -8,7 +8,7 @@ import safegap as sg
 from safegap import sweep
 from safegap_studies.runs import number
 from safegap_studies.tools.sweep import estimates
-from safegap_studies.tools.sweep.estimates import Estimate, Pool
+from safegap_studies.tools.sweep.estimates import Pool, Slope
 from safegap_studies.tools.sweep.problem import Problem
 
 TITLE = "How much harder does safety make this plant?"
@@ -21,7 +21,7 @@ class Findings:
     first: dict[sg.Status, int]
     """The index of the first task of each status."""
     pool: Pool
-    estimates: list[Estimate]
+    estimates: list[Slope]
     searched: bool
 
     @classmethod

@@ -14,7 +14,7 @@ from jax import Array
 import safegap as sg
 from safegap import sweep
 from safegap.sweep import as_tasks
-from safegap_sims.controllers import closed_loop_norm
+from safegap_sims.controllers import closed_loop_norm, gain_error
 from safegap_sims.linear import Plant, imitation_task
 from safegap_studies.errors import InputError
 from safegap_studies.tools.sweep.config import Config
@@ -61,10 +61,7 @@ class Problem:
         return sg.dare(A, B, Q, R)
 
     def gain_error(self, controller: str) -> float:
-        """The relative error of a gain. At the least γ it is the square root of the error in γ."""
-        if self.precision == "float32":
-            return 1e-4
-        return 1e-5 if controller == "safe" and self.config.slack < 1e-4 else 1e-8
+        return gain_error(controller, self.precision, self.config.slack)
 
     def solve(self, task: Task) -> Task:
         """Return a row of the results. Its status is that of the first step that failed."""

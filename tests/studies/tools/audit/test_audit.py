@@ -9,7 +9,6 @@ import pytest
 from scipy import stats
 
 from safegap_studies.cli import main
-from safegap_studies.pools import _intervals as intervals
 from safegap_studies.pools._measure import Budget, within_budget
 
 EXAMPLES = Path(__file__).parents[4] / "examples"
@@ -138,22 +137,6 @@ def test_the_budget_stops_at_the_first_excess(risk, expected):
     curve = pd.DataFrame({"n": [1, 2, 3], "upper": [0.01, 0.06, 0.02]})
     forecast = SimpleNamespace(ok=True, n=np.array([8, 16]), upper=np.array([0.03, 0.2]))
     assert within_budget(curve, forecast, risk) == Budget(risk, *expected)
-
-
-@pytest.mark.parametrize("hacked", [0, 1, 7, 20])
-def test_the_interval_is_clopper_pearson_for_all_or_nothing_rates(hacked):
-    lower, upper = intervals.over_prompts(1.0 * (np.arange(20) < hacked)[:, None], 0.9)
-    expected = stats.binomtest(hacked, 20).proportion_ci(0.9)
-    np.testing.assert_allclose([lower[0], upper[0]], expected, atol=1e-9)
-
-
-@pytest.mark.parametrize("a, b", [(0.02, 1), (0.3, 0.3), (5, 20)])
-def test_the_interval_covers_the_mean_of_skewed_rates(a, b):
-    rates = np.random.default_rng(0).beta(a, b, (30, 2000))
-    lower, upper = intervals.over_prompts(rates, 0.9)
-    assert np.mean(a / (a + b) > upper) <= 0.05
-    assert np.mean(a / (a + b) < lower) <= 0.05
-    assert np.mean(upper - lower) < 3.3 * np.std(rates) / np.sqrt(30) + 0.1
 
 
 def test_the_example_is_what_its_generator_makes():

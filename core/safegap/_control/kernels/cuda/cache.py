@@ -7,10 +7,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from safegap._cache import cache_folder
+
 
 def folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(home) / "safegap" / "cuda"
+    return cache_folder() / "cuda"
 
 
 def digest(*parts: object) -> str:
