@@ -66,6 +66,9 @@ def exact(
     Returns:
         An `Exact`, whose `error` bounds what the spacing of the thresholds can cost.
 
+    References:
+        Wachi, Tanabe and Akimoto, arXiv 2608.22915.
+
     >>> import jax.numpy as jnp
     >>> from safegap import bon
     >>> t = jnp.linspace(0, 40, 4001)

@@ -31,6 +31,9 @@ def best(reward: ArrayLike, *, feasible: ArrayLike | None = None) -> Probabiliti
         gets zeros, and one with a feasible reward of NaN gets NaN. Infinite rewards of one sign are
         tied.
 
+    References:
+        Wachi, Tanabe and Akimoto, arXiv 2608.22915.
+
     >>> from safegap import bon
     >>> bon.best([1.0, 2.0, 2.0, 9.0], feasible=[1, 1, 1, 0]).tolist()
     [0.0, 0.5, 0.5, 0.0]

@@ -42,6 +42,9 @@ def collect(
 
     Returns:
         The `Rollouts`, and how many rounds they took.
+
+    References:
+        DAPO: Yu et al., arXiv 2503.14476.
     """
     fresh = sample(0)
     empty = jax.tree.map(np.zeros_like, fresh)
