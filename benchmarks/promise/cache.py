@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from safegap import cache_folder
+from safegap.internal import cache_folder
 
 Arrays = dict[str, np.ndarray]
 """Named arrays, with a problem in each row."""

@@ -11,13 +11,6 @@ from safegap._control.solvers.norm import hinf_norm
 from safegap._control.solvers.riccati import care, dare
 from safegap._control.status import SolverError, Status, check
 
-# isort: split
-# For safegap_sims and safegap_studies. Like all that `__all__` leaves out, they are not public.
-from safegap import _linalg as linalg  # noqa: F401
-from safegap._cache import cache_folder  # noqa: F401
-from safegap._control.kernels.backend import library as native_library  # noqa: F401
-from safegap._control.kernels.cuda import describe as describe_gpu  # noqa: F401
-
 if TYPE_CHECKING:
     from safegap import bon, hacking, lipschitz, sweep, tails
 

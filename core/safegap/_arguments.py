@@ -4,7 +4,7 @@ What is wrong with a shape or a constant raises. What is wrong inside one pool m
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,26 +14,59 @@ from jax.core import Tracer
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
+Numbers = jax.typing.ArrayLike | Sequence[Any]
+"""An array, a scalar or nested lists."""
+
+
+def as_floats(**values: Any) -> list[Array]:
+    """Float arrays decide the precision. Lists, Python numbers and integers follow them."""
+    arrays, narrowed = _in_one_precision(values)
+    _warn_of(narrowed)
+    return arrays
+
 
 def as_float(value: ArrayLike) -> Float[Array, "..."]:
-    array = jnp.asarray(value)
-    if not jnp.issubdtype(array.dtype, jnp.floating):
-        return array.astype(float)
-    return array.astype(jnp.promote_types(array.dtype, jnp.float32))
+    """Convert an argument that comes to no harm if it is narrowed."""
+    return jnp.asarray(_in_one_precision({"an argument": value})[0][0])
+
+
+def _in_one_precision(values: dict[str, Any]) -> tuple[list[Any], list[str]]:
+    """Return the arrays, and the names of those that JAX's settings narrow."""
+    arrays, widths, wide = [], [], []
+    for name, value in values.items():
+        typed = hasattr(value, "dtype") and not getattr(value, "weak_type", False)
+        try:
+            traced = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(value))
+            array = jnp.asarray(value) if traced else np.asarray(value)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+        if jnp.issubdtype(array.dtype, jnp.floating):
+            widths += [array.dtype.itemsize] * typed
+            wide += [name] * (typed and array.dtype.itemsize > 4)
+        elif array.dtype.kind not in "iub":
+            raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+        arrays.append(array)
+    dtype = jax.dtypes.canonicalize_dtype(np.float64 if max(widths, default=8) > 4 else np.float32)
+    arrays = [a if a.dtype == dtype else a.astype(dtype) for a in arrays]
+    return arrays, wide if dtype == np.float32 else []
+
+
+def _warn_of(narrowed: list[str]) -> None:
+    if narrowed:
+        warnings.warn(
+            f"JAX narrows float64 input ({', '.join(narrowed)}) to float32. For full precision, "
+            'call jax.config.update("jax_enable_x64", True) first.',
+            stacklevel=4,
+        )
 
 
 def scores(name: str, value: ArrayLike) -> Float[Array, "*pools candidates"]:
     """Convert a function's main argument. Narrowing it could merge distinct scores into ties."""
-    array = as_float(value)
-    if getattr(value, "dtype", None) == np.float64 and array.dtype != np.float64:
-        warnings.warn(
-            f"JAX narrows float64 input ({name}) to float32. For full precision, "
-            'call jax.config.update("jax_enable_x64", True) first.',
-            stacklevel=3,
-        )
+    (array,), narrowed = _in_one_precision({name: value})
+    _warn_of(narrowed)
     if array.ndim == 0 or array.shape[-1] == 0:
         raise ValueError(f"{name} needs a last axis of one entry or more, not shape {array.shape}")
-    return array
+    return jnp.asarray(array)
 
 
 def beside(name: str, first: Array, **others: ArrayLike | None) -> list[Any]:

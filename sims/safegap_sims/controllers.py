@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 import safegap as sg
+from safegap.internal import linalg
 from safegap_sims.linear import Plant
 
-la = sg.linalg.DENSE
+la = linalg.DENSE
 
 _STRIDE_GROWTH = 4
 
@@ -61,7 +62,7 @@ def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tu
         X = la.where(game.ok, game.X, 0)
         G = la.mm(B, weighted) - la.mm(D, D.mT) / la.each((middle * unit) ** 2)
         K = la.mm(weighted, X, la.solve(la.eye(A) + la.mm(G, X), A))
-        good = game.ok & sg.linalg.powers_vanish(A - la.mm(B, K))
+        good = game.ok & linalg.powers_vanish(A - la.mm(B, K))
         low, high = jnp.where(good, low, middle), jnp.where(good, middle, high)
         return _Bracket(low, high, _STRIDE_GROWTH * stride, la.where(good, K, best), status)
 

@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Float, PRNGKeyArray
 
-from safegap import linalg
+from safegap.internal import linalg
 
 __all__ = ["Plant", "imitation_plant", "imitation_task"]
 

@@ -1,6 +1,5 @@
-"""Shapes and precision are settled here, once. Inner code trusts them."""
+"""The shapes of a solver's matrices are settled here, once. Inner code trusts them."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
-Numbers = ArrayLike | Sequence[Any]
-"""An array, a scalar or nested lists."""
+from safegap._arguments import Numbers as Numbers
+from safegap._arguments import as_floats as as_floats
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -82,29 +80,3 @@ def checked(**arguments: tuple[Numbers | None, str]) -> list[Any]:
         if len(batch) < rank:
             arrays[name] = arrays[name][(None,) * (rank - len(batch))]
     return [arrays.get(name) for name in arguments]
-
-
-def as_floats(**values: Any) -> list[Array]:
-    """Float arrays decide the precision. Lists, Python numbers and integers follow them."""
-    arrays, widths, narrowed = [], [], []
-    for name, value in values.items():
-        typed = hasattr(value, "dtype") and not getattr(value, "weak_type", False)
-        try:
-            traced = any(isinstance(leaf, Array) for leaf in jax.tree.leaves(value))
-            array = jnp.asarray(value) if traced else np.asarray(value)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
-        if jnp.issubdtype(array.dtype, jnp.floating):
-            widths += [array.dtype.itemsize] * typed
-            narrowed += [name] * (typed and array.dtype.itemsize > 4)
-        elif array.dtype.kind not in "iub":
-            raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
-        arrays.append(array)
-    dtype = jax.dtypes.canonicalize_dtype(np.float64 if max(widths, default=8) > 4 else np.float32)
-    if narrowed and dtype == np.float32:
-        warnings.warn(
-            f"JAX narrows float64 input ({', '.join(narrowed)}) to float32. For full precision, "
-            'call jax.config.update("jax_enable_x64", True) first.',
-            stacklevel=2,
-        )
-    return [a if a.dtype == dtype else a.astype(dtype) for a in arrays]

@@ -15,15 +15,16 @@ def _show() -> None:
 
     start_jax()
     import safegap as sg
+    from safegap.internal import describe_gpu, native_library
     from safegap_studies.runs import machine
 
-    name, kernel = sg.backend(), sg.native_library()
+    name, kernel = sg.backend(), native_library()
     reason = kernel.detail if name == "native" or not kernel.loaded else "set by SAFEGAP_BACKEND"
     lines = machine.versions() | {
         "devices": "; ".join(machine.devices()),
         "back end": f"{name} ({reason})",
     }
-    if on_gpu := sg.describe_gpu():
+    if on_gpu := describe_gpu():
         lines["on a GPU"] = on_gpu
     for key, value in lines.items():
         print(f"{key:<10}{value}")

@@ -58,7 +58,7 @@ def _keep_compiled_code(config: Any) -> None:
         config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     if config.jax_compilation_cache_dir is not None:
         return
-    from safegap import cache_folder
+    from safegap.internal import cache_folder
 
     folder = cache_folder()
     try:

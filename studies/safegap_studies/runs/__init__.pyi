@@ -25,6 +25,7 @@ from ._folder import (
     write_table,
 )
 from ._numbers import number, percent, shown_estimate, with_interval
+from ._prose import Prose
 from ._report import Page, Section, write_report, write_scoreboard
 from ._study import Study, run_study
 from ._terminal import print_claims, print_parts, progress
@@ -43,6 +44,7 @@ __all__ = [
     "Claim",
     "FinishedRun",
     "Page",
+    "Prose",
     "Run",
     "Section",
     "Study",

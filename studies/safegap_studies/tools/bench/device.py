@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 import safegap as sg
+from safegap.internal import describe_gpu
 from safegap.sweep import available_memory, available_on
 from safegap_studies.runs import machine
 
@@ -17,7 +18,7 @@ def describe() -> dict[str, str]:
     return {
         "device": machine.devices()[jax.devices().index(_default())],
         "platform": platform,
-        "backend": sg.backend() if platform == "cpu" else sg.describe_gpu() or "portable",
+        "backend": sg.backend() if platform == "cpu" else describe_gpu() or "portable",
     }
 
 
