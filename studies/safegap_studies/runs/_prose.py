@@ -1,7 +1,8 @@
 """A report's sentences, which stand in a Jinja template beside the module that builds the page.
 
-Each block is plain text, in paragraphs that blank lines part. Nothing is escaped here, as the page
-escapes all that it shows.
+Each block is plain text, in paragraphs that blank lines part. A tag alone on its line goes with
+that line, and every other line break is a space. Nothing is escaped here, as the page escapes all
+that it shows.
 """
 
 import functools
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import jinja2.ext
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -22,6 +24,7 @@ class Prose:
     """The blocks of `NAME.jinja`, for the `__file__` of `NAME.py`, and the values that all share.
 
     Its filters are `number`, `percent`, `with_interval`, and `fmt`, which is Python's `format`.
+    A block is rendered alone: it sees no `set` outside itself, but can call `self.OTHER_BLOCK()`.
     """
 
     def __init__(self, module_file: str, /, **values: Any) -> None:
@@ -67,13 +70,24 @@ class Prose:
         return self.paragraphs(block, **values) if block in self._template.blocks else []
 
 
+class _KeepLineBreaks(jinja2.ext.Extension):
+    """Put a space after a tag that ends a line of text, or `trim_blocks` would join two words."""
+
+    def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
+        return "\n".join(
+            line.rstrip() + " " * bool(re.sub(r"\{%.*?%\}|\{#.*?#\}", "", line).strip())
+            for line in source.splitlines()
+        )
+
+
 @functools.cache
 def _template(file: Path) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(file.parent),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        finalize=lambda value: " ".join(str(value).split()),  # so that no value ends a paragraph
+        extensions=[_KeepLineBreaks],
+        finalize=lambda value: re.sub(r"\s+", " ", str(value)),  # so no value ends a paragraph
     )
     environment.filters.update(
         number=number, percent=percent, with_interval=with_interval, fmt=format
