@@ -1,6 +1,7 @@
 """Folders that released versions wrote are still accepted by the commands that wrote them."""
 
 import json
+import re
 import shutil
 import stat
 
@@ -56,12 +57,15 @@ def test_an_unfinished_sweep_resumes_without_the_function_check(released, tmp_pa
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_finished_run_gives_its_table_and_its_verdicts_again(released, name):
+def test_a_finished_run_gives_its_table_and_its_figures_again(released, name):
     main([*RUNS[name].split(), "--out", name])
     now, then = (pd.read_parquet(f"{root}/{name}/results.parquet") for root in (".", released))
     pd.testing.assert_frame_equal(now[then.columns], then)
-    now, then = ([c["verdict"] for c in summary(f)["claims"]] for f in (name, released / name))
-    assert now == then
+    now, then = (
+        {c["statement"]: c["measured"] for c in summary(f)["claims"]}
+        for f in (name, released / name)
+    )
+    assert {statement: now[statement] for statement in then} == pytest.approx(then)
 
 
 def test_an_unfinished_run_resumes_from_its_steps_and_checkpoints(released, tmp_path):
@@ -77,3 +81,5 @@ def test_the_scoreboard_reads_every_folder(released, tmp_path):
     main(["report", "sweep", *RUNS, "--out", "all.html"])
     page = (tmp_path / "copy/all.html").read_text()
     assert all(f"{name}/report.html" in page for name in ("sweep", *RUNS))
+    stored = [claim["verdict"] for name in RUNS for claim in summary(name)["claims"]]
+    assert re.findall(r'class="verdict \w+">(\w+)<', page) == stored

@@ -46,12 +46,17 @@ def share_estimate(values: np.ndarray, labels: np.ndarray, level: float) -> Esti
         return Estimate(math.nan, math.nan, math.nan, 0)
     size = groups
     if groups < len(values) and variance > 0:
-        # The variance is itself estimated, which Student's quantile allows for.
-        quantile = (1 + level) / 2
-        doubt = (special.ndtri(quantile) / special.stdtrit(groups - 1, quantile)) ** 2
-        size = min(doubt * share * (1 - share) / variance, len(values))
+        size = min(effective_trials(share, variance, groups, level), len(values))
     low, high = clopper_pearson(np.asarray(share), size, level)
     return Estimate(share, float(low), float(high), len(values))
+
+
+def effective_trials(share: float, variance: float, groups: int, level: float) -> float:
+    """How many independent trials would give a share the variance that its groups show."""
+    # The variance is itself estimated, which Student's quantile allows for.
+    quantile = (1 + level) / 2
+    doubt = (special.ndtri(quantile) / special.stdtrit(groups - 1, quantile)) ** 2
+    return float(doubt * share * (1 - share) / variance)
 
 
 def _mean_and_variance(values: np.ndarray, labels: np.ndarray) -> tuple[float, float, int]:

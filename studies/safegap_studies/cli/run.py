@@ -1,10 +1,12 @@
 """`safegap run STUDY`: resolve the config, run the study and print its verdicts."""
 
 import argparse
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import tyro
 
@@ -19,8 +21,9 @@ from safegap_studies.runs import with_file
 class Flags:
     out: Path
     """The run folder. The same command resumes a run that was interrupted."""
-    preset: Literal["smoke", "quick", "paper"] = "quick"
-    """smoke takes seconds, quick gives a meaningful answer, paper is the published size."""
+    preset: Annotated[str, tyro.conf.arg(metavar="{smoke,quick,full,paper}")] = "quick"
+    """smoke takes seconds and gives no verdict, quick gives a meaningful answer, full adds what
+    more the verdicts need, and paper is the published size."""
     config: Path | None = None
     """A TOML file of fields. It overrides the preset, and flags override it."""
 
@@ -37,17 +40,34 @@ def main(argv: Sequence[str]) -> None:
 
     if name in papers.SOLVE_IN_FLOAT64 and jax.default_backend() == "tpu":
         raise InputError(f"{name} solves in float64, which a TPU cannot; set JAX_PLATFORMS=cpu")
-    from safegap_studies.runs import print_claims, run_study
+    from safegap_studies.runs import holds_run, print_claims, run_study
 
-    claims = run_study(name, papers.module(name, "study").STUDY, config, flags.out)
+    earlier = papers.earlier_presets(name)
+    unstated = dataclasses.asdict(earlier[flags.preset])
+    # The command that began a run under an earlier preset still resumes it.
+    with contextlib.suppress(InputError):  # these flags would have been refused then
+        _, then = _parse(name, argv[1:], earlier) if flags.out.exists() else (flags, config)
+        if then != config and holds_run(flags.out, name, dataclasses.asdict(then), unstated):
+            print(f"safegap: note: {flags.out} keeps its earlier settings", file=sys.stderr)
+            config = then
+    claims = run_study(
+        name,
+        papers.module(name, "study").STUDY,
+        config,
+        flags.out,
+        verdicts=flags.preset != "smoke",
+        earlier=earlier[flags.preset],
+    )
     print_claims(claims)
     print(f"Report: {flags.out / 'report.html'}")
 
 
-def _parse(name: str, argv: Sequence[str]) -> tuple[Flags, Any]:
+def _parse(
+    name: str, argv: Sequence[str], presets: Mapping[str, Any] | None = None
+) -> tuple[Flags, Any]:
     # The preset and the file set the defaults of the other flags, so they are read first.
     early = argparse.ArgumentParser(f"safegap run {name}", add_help=False, allow_abbrev=False)
-    presets = papers.module(name, "config").PRESETS
+    presets = presets or papers.presets(name)
     early.add_argument("--preset", choices=presets, default="quick")
     early.add_argument("--config", type=Path)
     known, _ = early.parse_known_args(argv)

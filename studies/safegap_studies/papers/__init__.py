@@ -1,11 +1,13 @@
 """The studies by name. Each is a package with a `config` module and a `study` module.
 
 `config` holds the frozen dataclass `Config` and `PRESETS`, and imports nothing heavy, so that
-`--help` is quick. `study` holds `STUDY`, a `safegap_studies.runs.Study`.
+`--help` is quick. Once a released preset has changed, it also holds `EARLIER`, the presets as
+they were. `study` holds `STUDY`, a `safegap_studies.runs.Study`.
 """
 
 import importlib
 from types import ModuleType
+from typing import Any
 
 STUDIES = {
     "lipschitz": "How much faster does the safe gain change with the task than the unsafe one?",
@@ -29,3 +31,14 @@ SOLVE_IN_FLOAT64 = ("lipschitz", "lq-imitation")
 def module(study: str, part: str) -> ModuleType:
     """Import the `config` or `study` module of a study."""
     return importlib.import_module(f"{__name__}.{study.replace('-', '_')}.{part}")
+
+
+def presets(study: str) -> dict[str, Any]:
+    """A study's configs by preset. Where `quick` needs nothing more, it is `full` too."""
+    own = module(study, "config").PRESETS
+    return {name: own.get(name, own["quick"]) for name in ("smoke", "quick", "full", "paper")}
+
+
+def earlier_presets(study: str) -> dict[str, Any]:
+    """The configs that each preset stood for when it was released."""
+    return presets(study) | getattr(module(study, "config"), "EARLIER", {})

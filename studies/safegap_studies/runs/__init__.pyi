@@ -1,5 +1,5 @@
 from . import machine
-from ._claims import MIN_SEEDS, Claim, judge, mean_interval, unjudged
+from ._claims import Claim, judge, unjudged
 from ._compiling import compiled_quickly, prefer_quick_compilation
 from ._config import require, require_distinct, require_rising, require_seeds, with_file
 from ._figures import (
@@ -19,11 +19,13 @@ from ._folder import (
     FORMAT_VERSION,
     FinishedRun,
     Run,
+    holds_run,
     open_run,
     read_finished,
     write_json,
     write_table,
 )
+from ._intervals import MIN_SEEDS, Bounded, Share, mean_interval
 from ._numbers import number, percent, shown_estimate, with_interval
 from ._prose import Prose
 from ._report import Page, Section, write_report, write_scoreboard
@@ -41,15 +43,18 @@ __all__ = [
     "PURPLE",
     "RED",
     "SKY",
+    "Bounded",
     "Claim",
     "FinishedRun",
     "Page",
     "Prose",
     "Run",
     "Section",
+    "Share",
     "Study",
     "compiled_quickly",
     "draw_scissor",
+    "holds_run",
     "judge",
     "label_risk_axes",
     "machine",

@@ -61,23 +61,30 @@ class FinishedRun:
 
     def tally(self, from_paper: bool) -> dict[str, int]:
         """Count the verdicts on the paper's claims, or on the others."""
-        verdicts = [claim.verdict for claim in self.claims if claim.from_paper == from_paper]
+        verdicts = [c.verdict for c in self.claims if c.judged and c.from_paper == from_paper]
         return {verdict: verdicts.count(verdict) for verdict in VERDICTS if verdict in verdicts}
 
 
 @contextlib.contextmanager
-def open_run(path: Path, study: str, config: dict[str, Any], seeds: list[int]) -> Generator[Run]:
+def open_run(
+    path: Path,
+    study: str,
+    config: dict[str, Any],
+    seeds: list[int],
+    unstated: dict[str, Any] | None = None,
+) -> Generator[Run]:
     """Create or resume a run. A folder that holds anything else is refused and left as it is.
 
     Bad input that comes to light before anything is stored leaves no run behind, so that the
-    corrected command can use the same folder.
+    corrected command can use the same folder. A field that the stored config lacks, at any depth,
+    had its value in `unstated`.
     """
     existed = path.exists()
-    config = json.loads(json.dumps(config, default=str))
-    _resumable(path, study, config)
+    config, unstated = _as_stored(config), _as_stored(unstated or {})
+    _resumable(path, study, config, unstated)
     try:
         with sole_writer(path):
-            record = _resumable(path, study, config) or {
+            record = _resumable(path, study, config, unstated) or {
                 "format_version": FORMAT_VERSION,
                 "study": study,
                 "config": config,
@@ -93,6 +100,24 @@ def open_run(path: Path, study: str, config: dict[str, Any], seeds: list[int]) -
                 raise
     except FolderError as error:
         raise InputError(str(error)) from None
+
+
+def holds_run(path: Path, study: str, config: dict[str, Any], unstated: dict[str, Any]) -> bool:
+    """Whether `open_run` would resume a run here."""
+    try:
+        return _resumable(path, study, _as_stored(config), _as_stored(unstated)) is not None
+    except InputError:
+        return False
+
+
+def _as_stored(config: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(config, default=str))
+
+
+def _completed(stored: Any, unstated: Any) -> Any:
+    if not (isinstance(stored, dict) and isinstance(unstated, dict)):
+        return stored
+    return unstated | {key: _completed(value, unstated.get(key)) for key, value in stored.items()}
 
 
 def _discard_if_empty(path: Path, keep_folder: bool) -> None:
@@ -131,7 +156,9 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         table.to_parquet(file, index=False)
 
 
-def _resumable(path: Path, study: str, config: dict[str, Any]) -> dict[str, Any] | None:
+def _resumable(
+    path: Path, study: str, config: dict[str, Any], unstated: dict[str, Any]
+) -> dict[str, Any] | None:
     """Return the record of this same run, or None if the folder is new."""
     remedy = "choose another --out"
     if path.exists() and not path.is_dir():
@@ -143,7 +170,7 @@ def _resumable(path: Path, study: str, config: dict[str, Any]) -> dict[str, Any]
     record = _read_json(path / "run.json")
     if record.get("study") != study:
         raise InputError(f"{path}: holds a run of {record.get('study')}, not {study}; {remedy}")
-    stored = record.get("config", {})
+    stored = _completed(record.get("config", {}), unstated)
     for key in config | stored:
         if stored.get(key) != config.get(key):
             change = f"{key} = {stored.get(key)} there, {config.get(key)} here"

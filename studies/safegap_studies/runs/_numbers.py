@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from safegap.uncertainty import Estimate
+from safegap_studies.runs._claims import Claim
 
 
 def number(value: Any) -> str:
@@ -38,6 +39,12 @@ def with_interval(value: float | None, interval: tuple[float, float] | None) -> 
     if interval is None:
         return number(value)
     return f"{number(value)} [{number(interval[0])}, {number(interval[1])}]"
+
+
+def measurement(claim: Claim) -> str:
+    if claim.exact:
+        return f"{number(claim.measured)} (exact)"
+    return with_interval(claim.measured, claim.interval)
 
 
 def shown_estimate(estimate: Estimate) -> str:

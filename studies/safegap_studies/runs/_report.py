@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from safegap.sweep import write_whole
 from safegap_studies.runs._claims import Claim
 from safegap_studies.runs._folder import FinishedRun
-from safegap_studies.runs._numbers import number, with_interval
+from safegap_studies.runs._numbers import measurement, number
 
 _DPI = 160
 
@@ -133,6 +133,6 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number=number, with_interval=with_interval, code=_code, markdown=_markdown
+        number=number, measurement=measurement, code=_code, markdown=_markdown
     )
     return environment

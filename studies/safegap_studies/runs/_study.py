@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from safegap_studies.runs._claims import Claim
+from safegap_studies.runs._claims import Claim, without_verdict
 from safegap_studies.runs._folder import Run, open_run
 from safegap_studies.runs._report import Page, write_report
 
@@ -23,12 +23,28 @@ class Study(Generic[C]):
     describe: Callable[[C, pd.DataFrame], Page]
 
 
-def run_study(name: str, study: Study[Any], config: Any, out: Path) -> list[Claim]:
-    """Run or resume a study in the folder `out`, and return its claims."""
-    with open_run(out, name, dataclasses.asdict(config), list(config.seeds)) as run:
+def run_study(
+    name: str,
+    study: Study[Any],
+    config: Any,
+    out: Path,
+    *,
+    verdicts: bool = True,
+    earlier: Any = None,
+) -> list[Claim]:
+    """Run or resume a study in the folder `out`, and return its claims.
+
+    Args:
+        verdicts: False for a run that only checks that the study works.
+        earlier: A config with the values that runs had before a field existed. By default, they
+            had the field's default.
+    """
+    fields, unstated = map(dataclasses.asdict, (config, earlier or type(config)()))
+    with open_run(out, name, fields, list(config.seeds), unstated) as run:
         with run.timed("total"):
             results = study.measure(config, run)
         claims = study.judge(config, results)
+        claims = claims if verdicts else list(map(without_verdict, claims))
         page = study.describe(config, results)
         run.finish(results, {"title": page.title, "claims": list(map(dataclasses.asdict, claims))})
         write_report(out, page, claims, run.record)

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from safegap_studies.runs._claims import Claim
-from safegap_studies.runs._numbers import number, with_interval
+from safegap_studies.runs._numbers import measurement, number
 
 _LOG_EVERY_SECONDS = 10
 _COLOURS = {"holds": "green", "fails": "red", "inconclusive": "yellow"}
@@ -42,16 +42,19 @@ def progress(description: str, total: int) -> Generator[Callable[[int], None]]:
 
 def print_claims(claims: Sequence[Claim]) -> None:
     table = Table("Claim", box=box.SIMPLE_HEAD, pad_edge=False, leading=1)
-    for heading in ("Published", "Measured [95%]", "Verdict"):
+    judged = any(claim.judged for claim in claims)
+    for heading in ("Published", "Measured [95%]", *["Verdict"] * judged):
         table.add_column(Text(heading), no_wrap=True)
     for claim in claims:
-        table.add_row(
-            Text(claim.statement),
-            number(claim.published),
-            Text(with_interval(claim.measured, claim.interval)),
-            Text(claim.verdict, style=_COLOURS[claim.verdict]),
-        )
+        cells = [Text(claim.statement), number(claim.published), Text(measurement(claim))]
+        if claim.judged:
+            cells.append(Text(claim.verdict, style=_COLOURS[claim.verdict]))
+            if claim.needs:
+                cells[0] = Text.assemble(cells[0], (f"\nA verdict needs {claim.needs}.", "dim"))
+        table.add_row(*cells)
     _stdout().print(table)
+    if not all(claim.judged for claim in claims):
+        print("`smoke` only checks that a study runs, and gives no verdict; use --preset quick.")
 
 
 def print_parts(parts: Sequence[str | pd.DataFrame | None]) -> None:

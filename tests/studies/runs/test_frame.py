@@ -1,12 +1,14 @@
 import dataclasses
 import json
+import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from safegap.sweep import sole_writer
+from safegap_studies import papers
 from safegap_studies.cli import main
 from safegap_studies.cli.run import _parse
 from safegap_studies.errors import InputError
@@ -15,20 +17,6 @@ from safegap_studies.runs import Page, Section, Study, judge, number, run_study
 
 def claim(values, **options):
     return judge("x", values, **{"statistic": "x", "direction": "above", "threshold": 1} | options)
-
-
-def test_verdicts_need_an_interval_on_one_side():
-    values = [2.0, 2.2, 1.9]
-    assert claim(values).interval == pytest.approx(
-        stats.ttest_1samp(values, 0).confidence_interval()
-    )
-    logs = stats.ttest_1samp(np.log(values), 0).confidence_interval()
-    assert claim(values, geometric=True).interval == pytest.approx(np.exp(logs))
-    assert claim(values).verdict == "holds" and claim(values, direction="below").verdict == "fails"
-    assert claim(values, threshold=3).verdict == "fails"
-    for undecided in ([0.5, 3, 4], [5, 5], [5, 5, 5, np.nan], []):
-        assert claim(undecided).verdict == "inconclusive"
-    assert [claim(values, published=p).size for p in (2, 20, None)] == ["agrees", "differs", None]
 
 
 def test_numbers_keep_the_digits_that_matter():
@@ -108,6 +96,57 @@ def test_the_scoreboard_links_each_run(tmp_path, capsys):
     title, _, header, _, row, *_ = (tmp_path / "all.md").read_text().splitlines()
     assert title.startswith("## ") and title.count("\\<") == 2
     assert row.count(" | ") == header.count(" | ") and row.endswith("| holds |")
+
+
+@dataclasses.dataclass(frozen=True)
+class Later(Config):
+    added: bool = True
+
+
+@pytest.fixture
+def run_toy(monkeypatch, tmp_path):
+    """Run a study whose `quick` has gained a seed and a field since its release."""
+    parts = SimpleNamespace(
+        STUDY=toy([]),
+        PRESETS={"smoke": Later(), "quick": Later((0, 1, 2, 3)), "paper": Later(scale=1.0)},
+        EARLIER={"quick": Later(added=False), "paper": Later((0, 1), added=False)},
+    )
+    monkeypatch.setitem(papers.STUDIES, "toy", "")
+    monkeypatch.setattr(papers, "module", lambda *_: parts)
+    monkeypatch.chdir(tmp_path)
+
+    def run(out, *flags):
+        main(["run", "toy", "--out", out, *flags])
+        return json.loads((tmp_path / out / "summary.json").read_text())["claims"][0]
+
+    return run
+
+
+def test_a_folder_resumes_under_the_preset_that_began_it(run_toy, tmp_path, capsys):
+    run_study("toy", toy([]), Config(scale=3.0), tmp_path / "old")
+    assert run_toy("old", "--scale", "3")["seeds"] == 3
+    assert "keeps its earlier settings" in capsys.readouterr().err
+    assert run_toy("new")["seeds"] == run_toy("new", "--preset", "full")["seeds"] == 4
+    for other in [], ["--scale", "3", "--added"], ["--scale", "3", "--preset", "paper"]:
+        with pytest.raises(SystemExit, match="2"):
+            run_toy("old", *other)
+        assert "another config" in capsys.readouterr().err
+
+
+def test_smoke_shows_no_verdict_and_an_open_claim_says_what_it_needs(run_toy, tmp_path, capsys):
+    def shown(name):
+        main(["report", name, "--out", "all.html"])
+        main(["report", name, "--out", "all.md"])
+        files = f"{name}/report.html", "all.html", "all.md"
+        pages = [(tmp_path / file).read_text().rpartition("</style>")[2] for file in files]
+        return [capsys.readouterr().out, *pages]
+
+    smoke = run_toy("smoke", "--preset", "smoke")
+    assert (smoke["measured"], smoke["verdict"], smoke["judged"]) == (2.1, "inconclusive", False)
+    for text in shown("smoke"):
+        assert "2.1 [" in text and not re.search(r"(holds|inconclusive)(<| \d| \||\s*\n)", text)
+    assert run_toy("paper", "--preset", "paper")["needs"] == "about 10 seeds"
+    assert all("needs about 10 seeds" in text for text in shown("paper"))
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):

@@ -62,10 +62,11 @@ def test_half_way_interpolates_in_log_n():
 
 def test_verdicts_follow_the_numbers(folder, results):
     stored = json.loads((folder / "summary.json").read_text())["claims"]
-    assert (stored[0]["published"], stored[0]["verdict"]) == (0.9996, "holds")
+    found = claims(PRESETS["smoke"], results)
+    assert (stored[0]["published"], found[0].verdict) == (0.9996, "holds")
     flipped = results.assign(hack=results.hack.where(results.kind != "simulated", 1 - results.hack))
-    for claim, opposite in zip(stored, claims(PRESETS["smoke"], flipped), strict=True):
-        assert claim["verdict"] != "holds" or opposite.verdict == "fails"
+    for claim, opposite in zip(found, claims(PRESETS["smoke"], flipped), strict=True):
+        assert claim.verdict != "holds" or opposite.verdict == "fails"
 
 
 @pytest.mark.parametrize(
