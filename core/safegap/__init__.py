@@ -10,6 +10,9 @@ from safegap._control.solvers.lyapunov import dlyap, lyap
 from safegap._control.solvers.norm import hinf_norm
 from safegap._control.solvers.riccati import care, dare
 from safegap._control.status import SolverError, Status, check
+from safegap._control.synthesis.lqr import lqr
+from safegap._control.synthesis.models import c2d, linearize
+from safegap._control.system import System
 
 if TYPE_CHECKING:
     from safegap import bon, hacking, lipschitz, sweep, tails
@@ -21,8 +24,10 @@ __all__ = [
     "RiccatiResult",
     "SolverError",
     "Status",
+    "System",
     "backend",
     "bon",
+    "c2d",
     "care",
     "check",
     "dare",
@@ -30,7 +35,9 @@ __all__ = [
     "hacking",
     "hinf",
     "hinf_norm",
+    "linearize",
     "lipschitz",
+    "lqr",
     "lyap",
     "sweep",
     "tails",

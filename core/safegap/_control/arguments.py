@@ -12,6 +12,8 @@ from safegap._arguments import Numbers as Numbers
 from safegap._arguments import as_floats as as_floats
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_WEIGHTS = frozenset({"Q", "R", "QN", "RN", "final"})
+"""Costs and covariances, of which a scalar stands for that multiple of the identity."""
 
 
 def admitted(names: str, *values: Numbers | None) -> Sequence[Any]:
@@ -54,12 +56,13 @@ def checked(**arguments: tuple[Numbers | None, str]) -> list[Any]:
 
     for name, array in arrays.items():
         axes = arguments[name][1]
-        if name == "R" and array.ndim == 0:
-            array = array * jnp.eye(sizes["m"][0], dtype=array.dtype)
+        if name in _WEIGHTS and array.ndim == 0:
+            array = array * jnp.eye(sizes[axes[0]][0], dtype=array.dtype)
         elif axes and array.shape in ((), (1,)):
             array = array.reshape(1, 1)
         if array.ndim < len(axes):
-            raise ValueError(f"{shown(name)} but must be a matrix; {name}[:, None] is a column")
+            advice = _for_a_vector(name, axes, len(array), {a: n for a, (n, _) in sizes.items()})
+            raise ValueError(f"{shown(name)} but must be a matrix; {advice}")
         split = array.ndim - len(axes)
         for axis, size in zip(axes, array.shape[split:], strict=True):
             known, source = sizes.setdefault(axis, (size, name))
@@ -80,3 +83,15 @@ def checked(**arguments: tuple[Numbers | None, str]) -> list[Any]:
         if len(batch) < rank:
             arrays[name] = arrays[name][(None,) * (rank - len(batch))]
     return [arrays.get(name) for name in arguments]
+
+
+def _for_a_vector(name: str, axes: str, length: int, sizes: dict[str, int]) -> str:
+    """Say how to make of a vector the matrix that was probably meant."""
+    rows, columns = (sizes.get(axis) for axis in axes)
+    if axes[0] != axes[1]:
+        row = rows != length and (columns == length or rows is None)
+        return f"{name}[None, :] is a row" if row else f"{name}[:, None] is a column"
+    if rows in (None, length):
+        return f"np.diag({name}) has these entries on its diagonal"
+    each = f"np.reshape({name}, (-1, 1, 1)) * np.eye({rows}) has one of them for each task"
+    return f"np.diag takes {rows} entries for its diagonal, and {each}"

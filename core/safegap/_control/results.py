@@ -21,7 +21,7 @@ class _Outcome:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RiccatiResult(_Outcome):
-    """The result of `dare` or `care`."""
+    """The result of `dare`, `care` or `lqr`."""
 
     X: Float[Array, "*tasks n n"]
     """The stabilizing solution, exactly symmetric."""

@@ -33,7 +33,10 @@ _ADVICE = {
     Status.OK: "solved and certified",
     Status.NOT_FINITE: "an input holds NaN or infinity",
     Status.NOT_SYMMETRIC: "Q or R is not symmetric; if that is meant, pass (Q + Qᵀ)/2",
-    Status.NOT_DEFINITE: "H∞ needs Q positive semidefinite and R positive definite",
+    Status.NOT_DEFINITE: (
+        "H∞ needs Q − SR⁻¹Sᵀ positive semidefinite and R positive definite; "
+        "over a horizon, every input must have a positive cost"
+    ),
     Status.UNSTABILIZABLE: (
         "to working precision, B cannot move a mode of A that is not stable; "
         "add an input that reaches it"

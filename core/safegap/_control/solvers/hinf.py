@@ -42,7 +42,7 @@ def hinf(
         A: `[..., n, n]`. The leading axes of all arguments broadcast, `gamma` and `slack` too.
         B: `[..., n, m]`.
         D: `[..., n, p]`.
-        Q: `[..., n, n]`, positive semidefinite.
+        Q: `[..., n, n]`, positive semidefinite. A scalar q means `q I`.
         R: `[..., m, m]`, positive definite. A scalar r means `r I`.
         gamma: The level to achieve. By default the least, to 1e-10 (1e-4 in float32).
         slack: Design at `1 + slack` times the least γ.

@@ -20,7 +20,8 @@ from safegap._linalg import DENSE as la
 def dlyap(A: Numbers, Q: Numbers) -> LyapunovResult:
     """Solve `A X Aᵀ − X + Q = 0`, as `scipy.linalg.solve_discrete_lyapunov` does.
 
-    A and Q are `[..., n, n]`, and Q need not be symmetric. An unstable A is solved on the CPU only.
+    A and Q are `[..., n, n]`, and Q need not be symmetric. A scalar q means `q I`. An unstable A is
+    solved on the CPU only.
 
     Returns:
         A `LyapunovResult`, with X `[..., n, n]`.

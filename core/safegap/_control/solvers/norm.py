@@ -8,23 +8,30 @@ import jax
 from jax import Array
 
 from safegap._control import contract
-from safegap._control.arguments import Numbers, admitted, checked, kind_of_time
+from safegap._control.arguments import Numbers, checked
 from safegap._control.kernels.backend import backend
 from safegap._control.results import NormResult
+from safegap._control.system import Model, matrices_of
 from safegap._control.transforms import norm_tangents, widened
 from safegap._control.transforms.primitive import FLAGS, Kernel, Output, Tangent
 from safegap._linalg import DENSE as la
 
 
 def hinf_norm(
-    A: Numbers, B: Numbers, C: Numbers, D: Numbers | None = None, *, discrete: bool = True
+    A: Numbers | Model,
+    B: Numbers | None = None,
+    C: Numbers | None = None,
+    D: Numbers | None = None,
+    *,
+    discrete: bool = True,
 ) -> NormResult:
     """Return the peak over frequency of the largest singular value of `C(zI − A)⁻¹B + D`.
 
     The norm is infinite, with `Status.UNSTABLE`, if any mode of A is not stable, even a hidden one.
 
     Args:
-        A: `[..., n, n]`. The leading axes of all arguments broadcast.
+        A: `[..., n, n]`. The leading axes of all arguments broadcast. Or a `System` or a
+            `StateSpace` alone, which says whether time is discrete.
         B: `[..., n, p]`.
         C: `[..., q, n]`.
         D: `[..., q, p]`, zero by default.
@@ -42,8 +49,8 @@ def hinf_norm(
     >>> print(f"{result.value:.4f} at {result.frequency:.4f}")
     2.0000 at 3.1416
     """
-    D = None if isinstance(D, int | float) and D == 0 else D
-    return _solve(backend(), kind_of_time(discrete), *admitted("A B C D", A, B, C, D))
+    *matrices, discrete = matrices_of(A, B, C, D, discrete)
+    return _solve(backend(), discrete, *matrices)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

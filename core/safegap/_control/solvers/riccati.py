@@ -27,7 +27,7 @@ def dare(A: Numbers, B: Numbers, Q: Numbers, R: Numbers, S: Numbers | None = Non
     Args:
         A: `[..., n, n]`. The leading axes of all arguments broadcast.
         B: `[..., n, m]`.
-        Q: `[..., n, n]`, symmetric. It may be indefinite.
+        Q: `[..., n, n]`, symmetric. It may be indefinite. A scalar q means `q I`.
         R: `[..., m, m]`, symmetric. It may be singular or indefinite. A scalar r means `r I`.
         S: `[..., n, m]`, the cross term of the cost `xᵀQx + 2xᵀSu + uᵀRu`.
 

@@ -1,0 +1,1 @@
+"""From a model to a controller. These functions compose the solvers."""
