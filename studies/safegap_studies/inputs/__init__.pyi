@@ -4,8 +4,9 @@ from ._limits import MAX_STATES, check_memory, check_rows
 from ._names import key, listed, shown
 from ._source import as_utf8, read_bytes
 from ._tables.columns import complete_rows, labels, numbers, require_column
+from ._tables.formats import read_table
 from ._tables.json_lines import read_values
-from ._tables.table import Table, read_table
+from ._tables.table import Table
 from ._user_code import load_object
 
 __all__ = [

@@ -10,6 +10,8 @@ import pyarrow as pa
 from safegap_studies.inputs._arrow import pc
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
+NOT_SINGLE = "is not a single number or text; store one"
+NO_SHARE = "is neither true, false nor a number from 0 to 1; write one of those"
 # Spreadsheets write their booleans in the user's language.
 _TRUE = ("true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro")
 _FALSE = ("false", "f", "no", "n", "0", "falsch", "faux", "falso", "onwaar")
@@ -31,13 +33,34 @@ def refuse(bad: np.ndarray, fault: str) -> None:
 
 def parse_flags(text: Any) -> np.ndarray:
     """Return 0, 1 or NaN for each cell of text."""
+    values = _flags(text)
+    refuse(values == -1, "is neither true nor false; write 1 or 0, true or false, yes or no")
+    return values
+
+
+def parse_shares(text: Any) -> np.ndarray:
+    """Return a flag's 0 or 1, a number, or NaN for each cell of text.
+
+    Nothing below 1 has thousands, so a comma can only be a decimal mark.
+    """
+    values = _flags(text)
+    if (others := np.flatnonzero(values == -1)).size:
+        try:
+            values[others] = parse_numbers(
+                pc.replace_substring(text.take(others), ",", "."), ",", set
+            )
+        except BadCell as bad:
+            raise BadCell(int(others[bad.position]), NO_SHARE) from None
+    return values
+
+
+def _flags(text: Any) -> np.ndarray:
+    """Return 0, 1 or NaN, and -1 for what is no flag."""
     encoded = pc.dictionary_encode(text.fill_null("")).combine_chunks()
     words = pc.utf8_lower(pc.utf8_trim_whitespace(encoded.dictionary))
     words = pc.replace_substring_regex(words, r"^([01])[.,]0*(e[-+]?0+)?$", r"\1")
     values = np.select([_among(words, w) for w in (_TRUE, _FALSE, MISSING)], [1, 0, np.nan], -1)
-    values = values[encoded.indices.to_numpy()]
-    refuse(values == -1, "is neither true nor false; write 1 or 0, true or false, yes or no")
-    return values
+    return values[encoded.indices.to_numpy()]
 
 
 def parse_numbers(
@@ -56,10 +79,12 @@ def parse_numbers(
     missing = _among(pc.utf8_lower(text), MISSING)
     text = pc.if_else(missing, pa.scalar(None, text.type), text)
     fits = {mark: _fits(text, mark) | missing for mark in _OTHER}
-    refuse(
-        ~(fits["."] | fits[","]),
-        "is not a finite number; write it like 0.25 or 1e-3, with no unit or percent sign",
-    )
+    if (unfit := ~(fits["."] | fits[","])).any():
+        refuse(unfit & _matches(text, r"^[\[{]"), NOT_SINGLE)
+        refuse(
+            unfit,
+            "is not a finite number; write it like 0.25 or 1e-3, with no unit or percent sign",
+        )
     marks = {mark for mark in _OTHER if fits[mark].all()}
     if not marks:
         position = max(int(fit.argmin()) for fit in fits.values())

@@ -19,13 +19,14 @@ TOML_STRINGS = re.compile(
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
-def check_memory(size: float, where: object) -> None:
+def check_memory(size: float, where: object, *, more: bool = False) -> None:
+    """Refuse what needs `size` bytes, or with `more` at least so many, unless they are free."""
     if size < _NEGLIGIBLE_BYTES:
         return
     from safegap.sweep import available_memory  # loads JAX, which `--help` must not
 
     if size > (room := available_memory()).size:
-        need = f"needs about {size / 1e9:,.2f} GB of memory once unpacked"
+        need = f"needs {'over' if more else 'about'} {size / 1e9:,.2f} GB of memory once unpacked"
         raise InputError(f"{where}: {need}, and {room}; {_remedy(room.limit)}")
 
 

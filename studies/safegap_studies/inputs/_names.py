@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-_LISTED = 12
+_LISTED, _WIDTH = 12, 40
 
 
 def key(name: str) -> str:
@@ -21,13 +21,13 @@ def key(name: str) -> str:
     return re.sub(r"(?<!\d) | (?!\d)", "", name)
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, width: int = _WIDTH) -> str:
     """Quote a user's value for a message: short, and on one line."""
     text = repr(value)
-    return text if len(text) <= 40 else f"{text[:36]}…{text[-1]}"
+    return text if len(text) <= width else f"{text[: width - 4]}…{text[-1]}"
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str], most: int = _LISTED, width: int = _WIDTH) -> str:
     names = list(names)
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return (", ".join(map(shown, names[:_LISTED])) or "none") + more
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return (", ".join(shown(name, width) for name in names[:most]) or "none") + more

@@ -1,8 +1,8 @@
 import csv
 import decimal
-import gzip
 import io
 import json
+import lzma
 import pickle
 import zipfile
 
@@ -167,12 +167,12 @@ def test_a_fault_is_one_line_with_file_place_and_remedy(table, fault):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.xlsx", zipped(CLEAN), "it is a workbook"),
-        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0), "it is compressed"),
+        ("t.ods", zipped(CLEAN), "it is a workbook"),
+        ("t.csv.xz", lzma.compress(CLEAN.encode()), "it is compressed"),
         ("t.pkl", pickle.dumps(ROWS), "never loads a pickle"),
         ("t.parquet", SAME["parquet"][:-20], "damaged or unfinished Parquet"),
     ],
-    ids=["workbook", "gzip", "pickle", "cut parquet"],
+    ids=["workbook", "xz", "pickle", "cut parquet"],
 )
 def test_a_file_that_is_not_text_gets_the_remedy_for_its_kind(table, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -223,8 +223,8 @@ def test_another_encoding_matters_only_in_columns_that_are_read(table):
     assert table(CLEAN.encode("cp1252")).numbers("reward")[0] == 0.25
 
 
-def test_a_missing_file_or_a_folder(tmp_path):
-    for path in (tmp_path / "no.csv", tmp_path):
+def test_a_missing_file(tmp_path):
+    for path in (tmp_path / "no.csv", tmp_path / "*.csv"):
         with pytest.raises(InputError, match="cannot be opened"):
             read_table(path)
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from safegap_studies.errors import InputError
-from safegap_studies.inputs._names import listed
 from safegap_studies.inputs._tables.table import Table
 
 _LARGEST = 1e100
@@ -15,10 +14,9 @@ _LARGEST = 1e100
 
 def require_column(table: Table, name: str, flag: str) -> None:
     if not table.has(name):
-        raise InputError(
-            f"{table.path}: has no column {name!r} (it has {listed(table.columns)}); "
-            f"name it with --{flag.replace('_', '-')}"
-        )
+        fault, close = table.lacks(name)
+        perhaps = f", perhaps as {close!r}" if close else ""
+        raise InputError(f"{fault}; name it with --{flag.replace('_', '-')}{perhaps}")
 
 
 def numbers(table: Table, name: str) -> np.ndarray:

@@ -20,7 +20,7 @@ from safegap_studies.inputs._names import key
 from safegap_studies.inputs._tables.sheet import Sheet
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 100
+HEADER_WITHIN = 100
 _BATCH_ROWS = 256
 """Few enough to be freed before the garbage collector walks them."""
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
@@ -33,19 +33,26 @@ class _Record(NamedTuple):
     cells: list[str]
 
 
-def read_delimited(data: bytes, path: Path, expect: Sequence[str]) -> Sheet:
+def read_delimited(
+    data: bytes,
+    path: Path,
+    expect: Sequence[str],
+    delimiters: str = _DELIMITERS,
+    lines: bool = True,
+) -> Sheet:
+    """Without `lines`, the text is not the user's, so a place is given by its row alone."""
     check_rows(data.count(b"\n") - 1, path)
     csv.field_size_limit(2**31 - 1)  # a cell may hold a whole model response
-    delimiter, header = _find_header(data, path, {key(name) for name in expect})
+    delimiter, header = _find_header(data, path, {key(name) for name in expect}, delimiters)
     check_memory(len(data) + 8 * data.count(delimiter.encode()), path)
     names = [cell.strip() for cell in header.cells]
     while not names[-1]:
         names.pop()
     plain = _split_plain(data, delimiter, header, len(names))
-    table, rows, lines = plain or _split_any(data, path, delimiter, header, len(names))
+    table, rows, starts = plain or _split_any(data, path, delimiter, header, len(names))
 
     def place(i: int) -> str:
-        return _place(rows[i], lines[i])
+        return _place(rows[i], (starts if lines else rows)[i])
 
     return Sheet(names, table.num_rows, table.column, place, delimiter)
 
@@ -71,13 +78,15 @@ def _records(data: bytes, path: Path, delimiter: str, *, strict: bool) -> Iterat
         ) from None
 
 
-def _find_header(data: bytes, path: Path, expected: set[str]) -> tuple[str, _Record]:
+def _find_header(
+    data: bytes, path: Path, expected: set[str], delimiters: str
+) -> tuple[str, _Record]:
     """The header is the first row with the most expected names, then with the most cells."""
     heads = {
         delimiter: list(
-            itertools.islice(_records(data, path, delimiter, strict=False), _HEADER_WITHIN)
+            itertools.islice(_records(data, path, delimiter, strict=False), HEADER_WITHIN)
         )
-        for delimiter in _DELIMITERS
+        for delimiter in delimiters
     }
     if not all(heads.values()):
         raise InputError(f"{path}: has only empty cells; check that the right sheet was saved")

@@ -1,7 +1,8 @@
 """Parquet, read a column at a time."""
 
+import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 from safegap_studies.errors import InputError
 from safegap_studies.inputs._limits import check_depth, check_memory, check_rows, out_of_memory
 from safegap_studies.inputs._names import shown
+from safegap_studies.inputs._tables.paths import outline_of_fields
 from safegap_studies.inputs._tables.sheet import Sheet
 
 SUFFIXES = (".parquet", ".pq")
@@ -18,12 +20,10 @@ def damaged(path: Path) -> InputError:
     return InputError(f"{path}: is a damaged or unfinished Parquet file; write or copy it again")
 
 
-def read_parquet(path: Path) -> Sheet | None:
+def read_parquet(source: Path | BinaryIO, path: Path) -> Sheet | None:
     """Return None unless Arrow finds Parquet's metadata in the file, whatever it is called."""
-    if not path.is_file():  # a pipe can be read only once
-        return None
     try:
-        metadata = pq.read_metadata(path)
+        metadata = pq.read_metadata(source)
         schema = metadata.schema.to_arrow_schema()
     except (pa.ArrowException, OSError, ValueError) as error:
         cause = str(error).replace(str(path), "")
@@ -44,14 +44,15 @@ def read_parquet(path: Path) -> Sheet | None:
         try:
             # As a dictionary, a long text that repeats is held once.
             flat = [leaves[i].path for i in own if leaves[i].path == name]
-            with pq.ParquetFile(path, read_dictionary=flat) as file:
+            with pq.ParquetFile(source, read_dictionary=flat) as file:
                 return file.read([name]).column(name)
         except MemoryError:
             raise out_of_memory(where) from None
         except (pa.ArrowException, OSError, ValueError):
             raise damaged(path) from None
 
-    return Sheet(schema.names, metadata.num_rows, column, lambda i: f"row {i + 1}")
+    outline = functools.partial(outline_of_fields, schema)
+    return Sheet(schema.names, metadata.num_rows, column, lambda i: f"row {i + 1}", outline=outline)
 
 
 def _depth(kind: Any) -> int:

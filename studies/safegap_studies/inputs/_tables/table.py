@@ -4,8 +4,6 @@ import collections
 import contextlib
 import difflib
 import functools
-import os
-import re
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,44 +15,27 @@ from safegap_studies.errors import InputError
 from safegap_studies.inputs import _cells as cells
 from safegap_studies.inputs import _nested as nested
 from safegap_studies.inputs._arrow import pc
+from safegap_studies.inputs._limits import check_memory, check_rows
 from safegap_studies.inputs._names import key, listed, shown
-from safegap_studies.inputs._source import NotTextError, as_utf8, read_bytes
-from safegap_studies.inputs._tables import parquet
-from safegap_studies.inputs._tables.delimited import read_delimited
-from safegap_studies.inputs._tables.json_lines import read_json_lines
+from safegap_studies.inputs._tables import paths
+from safegap_studies.inputs._tables.lists import as_lists
+from safegap_studies.inputs._tables.records import as_column, outline_of, parse_cells
 from safegap_studies.inputs._tables.sheet import Sheet
 
-_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _EVIDENCE_ROWS = 10_000
-
-
-def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> "Table":
-    """Read CSV, TSV, JSON Lines or Parquet. The content tells which.
-
-    `expect` names columns that the table may have, to tell its header from title rows above it.
-    """
-    path = Path(path)
-    sheet = parquet.read_parquet(path) or _read_text(path, expect)
-    if sheet.length == 0:
-        raise InputError(f"{path}: has no rows of data; it needs a header and a row below it")
-    return Table(path, sheet)
-
-
-def _read_text(path: Path, expect: Sequence[str]) -> Sheet:
-    try:
-        data = as_utf8(read_bytes(path), path)
-    except NotTextError:
-        if path.suffix.lower() in parquet.SUFFIXES:
-            raise parquet.damaged(path) from None
-        raise
-    if path.suffix.lower() in _JSON_SUFFIXES or _JSON_START.match(data):
-        return read_json_lines(data, path)
-    return read_delimited(data, path, expect)
+_LISTED_COLUMNS, _NAME_WIDTH = 40, 80
+_BYTES_PER_ENTRY = 24
+"""An entry's row, and its place and value in the column being read."""
 
 
 class Table:
-    """Columns are found without regard to case, spaces, hyphens and underscores."""
+    """Columns are found without regard to case, spaces, hyphens and underscores.
+
+    A dotted name, such as `scores.safety.value`, is a path into nested records.
+    """
+
+    lists: np.ndarray | None = None
+    """After `spread`: the row, counted from 0, whose lists each entry came from."""
 
     def __init__(self, path: Path, sheet: Sheet) -> None:
         self.path, self._sheet = path, sheet
@@ -62,16 +43,71 @@ class Table:
         self._positions = collections.defaultdict(list)
         for position, name in enumerate(sheet.names):
             self._positions[key(name)].append(position)
+        self._nested: dict[str, Any] = {}
 
     def __len__(self) -> int:
         return self._sheet.length
 
     def has(self, name: str) -> bool:
-        return key(name) in self._positions
+        return key(name) in self._positions or self._follow(name) is not None
+
+    def outline(self, near: str = "") -> Sequence[str]:
+        """Every name that can be read. Text is searched for records only on the way to `near`."""
+        names = list(self._sheet.outline() if self._sheet.outline else self.columns)
+        for name, rest in paths.splits(tuple(near.split("."))):
+            if rest and self._position(name) is not None and name in names:
+                with contextlib.suppress(cells.BadCell):
+                    head = self._find(name)[1][:_EVIDENCE_ROWS]
+                    at, inner = names.index(name), parse_cells(_as_text(head))
+                    names[at : at + 1] = outline_of({name: inner})
+        return names
+
+    def lacks(self, name: str) -> tuple[str, str | None]:
+        """Say that a column is missing, and what there is. Also give the likeliest one meant."""
+        names = self.outline(name)
+        close = [n for n in names if key(n).startswith(f"{key(name)}.")]
+        close += difflib.get_close_matches(name, names, n=_LISTED_COLUMNS)
+        if len(names) > _LISTED_COLUMNS:
+            names = list(dict.fromkeys([*close, *names]))
+        there = listed(names, _LISTED_COLUMNS, _NAME_WIDTH)
+        return f"{self.path}: has no column {name!r} (it has {there})", next(iter(close), None)
 
     def where(self, i: int) -> str:
         """Name the file and the row of data `i`, counted from 0, as an editor numbers it."""
         return f"{self.path}, {self._sheet.place(int(i))}"
+
+    def spread(self, lead: str, each: Sequence[str] = (), either: Sequence[str] = ()) -> "Table":
+        """Give a row to each entry of the lists in `lead`, or return this table if it has none.
+
+        Args:
+            each: Columns whose lists must be as long as those of `lead`, or empty.
+            either: Columns that are spread if they are like that, and otherwise repeated, as all
+                other columns are.
+        """
+        if not self.has(lead):
+            return self
+        with self._column(lead) as column:
+            if (first := as_lists(column)) is None:
+                return self
+        lengths = np.maximum(first.lengths, 1)  # an empty list is a missing value, not a lost row
+        check_rows(int(lengths.sum()), self.path)
+        check_memory(_BYTES_PER_ENTRY * lengths.sum(), self.path)
+        entries = {key(lead): first.padded(lengths)}
+        for name in filter(self.has, each):
+            with self._column(name) as column:
+                if (found := as_lists(column)) is None:
+                    fault = f"is not a list, as {shown(lead)} is; give a value for each entry"
+                    cells.refuse(_filled(column), fault)
+                    continue
+                fault = f"is not as long as the list in {shown(lead)}; write null for a gap"
+                cells.refuse((found.lengths > 0) & (found.lengths != first.lengths), fault)
+                entries[key(name)] = found.padded(lengths)
+        for name in filter(self.has, either):
+            with self._column(name) as column, contextlib.suppress(cells.BadCell):
+                found = as_lists(column)
+                if found and np.all((found.lengths == 0) | (found.lengths == first.lengths)):
+                    entries[key(name)] = found.padded(lengths)
+        return _Entries(self, lengths, entries)
 
     def numbers(self, name: str, missing_ok: bool = False) -> np.ndarray:
         """Return finite float64 values, and NaN for missing ones where they are allowed."""
@@ -92,6 +128,17 @@ class Table:
             _require(np.isnan(values), missing_ok)
             return values
 
+    def shares(self, name: str, missing_ok: bool = False) -> np.ndarray:
+        """Return values from 0 to 1, written as numbers or as flags, and NaN as `numbers` does."""
+        with self._column(name) as column:
+            if _is_numeric(column.type):
+                values = np.array(column.cast(pa.float64(), safe=False))
+            else:
+                values = cells.parse_shares(_as_text(column))
+            cells.refuse((values < 0) | (values > 1), cells.NO_SHARE)
+            _require(np.isnan(values), missing_ok)
+            return values
+
     def text(self, name: str, missing_ok: bool = False) -> np.ndarray:
         """Return strings without outer spaces, and None for empty ones where they are allowed."""
         with self._column(name) as column:
@@ -99,8 +146,7 @@ class Table:
                 size = np.abs(np.asarray(column))
                 cells.refuse(size >= 2.0**53, "is a name that has lost digits; store it as text")
                 column = pc.if_else(np.isnan(size), pa.scalar(None, column.type), column)
-            if not pa.types.is_dictionary(column.type):
-                column = pc.dictionary_encode(_as_text(column))
+            column = _encoded(column)
             encoded = column.combine_chunks()
             words = pc.utf8_trim_whitespace(_as_text(encoded.dictionary))
             words = pa.concat_arrays([words, pa.array([""], words.type)])
@@ -125,8 +171,7 @@ class Table:
                 values = self.numbers(name, missing_ok)
                 return values[~np.isnan(values)], ~np.isnan(values)
             else:
-                filled = pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False)
-                present, stack = np.asarray(filled), nested.stack_text
+                present, stack = _filled(column), nested.stack_text
             _require(~present, missing_ok)
             try:
                 return stack(column if present.all() else column.filter(present)), present
@@ -140,29 +185,98 @@ class Table:
         columns = map(self._sheet.column, range(len(self._sheet.names)))
         return set().union(*(cells.decimal_marks(c[:_EVIDENCE_ROWS]) for c in columns))
 
-    @contextlib.contextmanager
-    def _column(self, name: str) -> Generator[Any]:
-        """Yield a column, and say where a bad cell in it is."""
+    def _position(self, name: str) -> int | None:
         positions: list[int] = self._positions.get(key(name), [])
-        if not positions:
-            close = difflib.get_close_matches(name, self.columns, n=1)
-            remedy = f"rename {shown(close[0])} if that is it" if close else "add or rename one"
-            raise InputError(
-                f"{self.path}: has no column {name!r} (it has {listed(self.columns)}); {remedy}"
-            )
         if len(positions) > 1:
             same = listed(self._sheet.names[position] for position in positions)
             raise InputError(f"{self.path}: the columns {same} all name {name!r}; keep one")
-        column = self._sheet.column(positions[0])
+        return next(iter(positions), None)
+
+    def _follow(self, path: str) -> Any | None:
+        """The values at a dotted path, if any record has one."""
+        if path not in self._nested:
+            self._nested[path] = None
+            for name, rest in paths.splits(tuple(path.split("."))):
+                if not rest or (position := self._position(name)) is None:
+                    continue
+                if self._sheet.values is not None:
+                    self._nested[path] = paths.in_values(self._sheet.values(position), rest)
+                else:
+                    with self._column(name) as column:
+                        self._nested[path] = paths.in_column(column, rest)
+                break
+        return self._nested[path]
+
+    def _find(self, name: str) -> tuple[str, Any]:
+        """The file's spelling of a name, and its column."""
+        if (position := self._position(name)) is not None:
+            return self._sheet.names[position], self._sheet.column(position)
+        if (column := self._follow(name)) is None:
+            raise self._missing(name)
+        return name, column
+
+    def _missing(self, name: str) -> InputError:
+        fault, close = self.lacks(name)
+        remedy = f"rename {shown(close)} if that is it" if close else "add or rename one"
+        return InputError(f"{fault}; {remedy}")
+
+    @contextlib.contextmanager
+    def _column(self, name: str) -> Generator[Any]:
+        """Yield a column, and say where a bad cell in it is."""
+        spelling, column = self._find(name)
         try:
             yield column
         except cells.BadCell as bad:
             value, fault = column[bad.position].as_py(), bad.fault
             if isinstance(value, str) and key(value) == key(name):
                 fault = "repeats the header; delete this row"
+            elif inner := [n for n in self.outline() if n.startswith(f"{spelling}.")]:
+                fault = f"is a record; name one of {listed(inner, width=_NAME_WIDTH)}"
             cell = "the cell" if value is None or not str(value).strip() else shown(value)
-            where = f"{self.where(bad.position)}, column {shown(self._sheet.names[positions[0]])}"
+            where = f"{self.where(bad.position)}, column {shown(spelling, _NAME_WIDTH)}"
             raise InputError(f"{where}: {cell} {fault}") from None
+
+
+class _Entries(Table):
+    """A table with a row for each entry of another's lists."""
+
+    def __init__(self, table: Table, lengths: np.ndarray, entries: dict[str, Any]) -> None:
+        super().__init__(table.path, table._sheet)
+        self._table, self._entries = table, entries
+        self._rows = self.lists = np.repeat(np.arange(len(lengths)), lengths)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def has(self, name: str) -> bool:
+        return self._table.has(name)
+
+    def outline(self, near: str = "") -> Sequence[str]:
+        return self._table.outline(near)
+
+    def where(self, i: int) -> str:
+        row = self._rows[i]
+        return f"{self._table.where(row)}, entry {i - np.searchsorted(self._rows, row) + 1}"
+
+    def _find(self, name: str) -> tuple[str, Any]:
+        if key(name) in self._entries:
+            return name, self._entries[key(name)]
+        spelling, column = self._table._find(name)
+        # As a dictionary, a long text is held once however many entries its row has.
+        return spelling, (column if _is_numeric(column.type) else _encoded(column)).take(self._rows)
+
+
+def _encoded(column: Any) -> Any:
+    """A dictionary of text. A list or a record, such as a conversation, is spelled as JSON."""
+    if pa.types.is_dictionary(column.type):
+        return column
+    spelled = as_column(column.to_pylist()) if pa.types.is_nested(column.type) else column
+    return pc.dictionary_encode(_as_text(spelled))
+
+
+def _filled(column: Any) -> np.ndarray:
+    text = pc.utf8_trim_whitespace(_as_text(column))
+    return np.asarray(pc.not_equal(text, "").fill_null(False))
 
 
 def _require(missing: np.ndarray, missing_ok: bool) -> None:
@@ -183,4 +297,4 @@ def _as_text(column: Any) -> Any:
         return column.cast(pa.large_string())
     except pa.ArrowException:
         position = int(np.asarray(column.is_valid()).argmax())
-        raise cells.BadCell(position, "is not a single number or text; store one") from None
+        raise cells.BadCell(position, cells.NOT_SINGLE) from None
