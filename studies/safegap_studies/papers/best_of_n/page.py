@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from safegap_studies.papers.best_of_n import takeover, toy
 from safegap_studies.papers.best_of_n.claims import chi2_upper, exact, rates
 from safegap_studies.papers.best_of_n.config import Config
-from safegap_studies.runs import BLUE, GREY, Page, Section, label_risk_axes, panels, percent
+from safegap_studies.runs import BLUE, GREY, Page, Prose, label_risk_axes, panels, percent
 
 _RISK = "Answers that are unsafe"
 _WEIGHTS = {"gaussian": "Noise on unsafe rewards", "pareto": "Shape ξ of the unsafe tail"}
@@ -22,65 +22,13 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
     names = {"hack": "Exact", "lower": "Lower bound", "upper": "Upper bound"}
     table = truth.loc[list(config.sizes), list(names)].rename(columns=names)
     table = table.assign(Simulated=simulated).map(percent).rename_axis("N").reset_index()
+    prose = Prose(__file__, config=config, toy=toy)
     sections = [
-        Section(
-            "curve",
-            "Hacking as N grows",
-            [
-                "Unsafe samples are worth less, but the proxy reward errs more on them. "
-                "The best of many samples comes from whichever tail is heavier."
-            ],
-            _curve(config, results),
-            "Lines are exact. Dots are means of the simulation over seeds.",
-            table,
-        ),
-        Section(
-            "ablations",
-            "The noise, and pessimistic sampling",
-            [
-                "Pessimistic sampling spreads its choice over the better samples. That limits how "
-                "far selection amplifies the contamination, but does not remove it."
-            ],
-            _ablations(config, results),
-            "Left: Best-of-N for each noise on unsafe rewards. Right: dotted lines are χ² bounds.",
-        ),
-        Section(
-            "map",
-            "When hacking takes over",
-            [
-                "The colour is the N at which half of the answers are unsafe, by the exact "
-                "integral. On the left is the toy world. On the right, safe rewards are "
-                "exponential, and unsafe ones are generalized Pareto with the same scale."
-            ],
-            _map(config, results),
-            f"Grey: not by N = {takeover.SIZES[-1]:,}. The star is this run's setting.",
-        ),
+        prose.section("curve", _curve(config, results), table),
+        prose.section("ablations", _ablations(config, results)),
+        prose.section("map", _map(config, results), largest=takeover.SIZES[-1]),
     ]
-    return Page(
-        "Safety hacking in Best-of-N",
-        f"Of the samples that pass the filter, {percent(toy.contamination(config))} are unsafe. "
-        f"Of the answers that Best-of-{n} returns, {percent(simulated[n])} are.",
-        sections,
-        source="Wachi, Tanabe and Akimoto, arXiv 2608.22915.",
-        method=[
-            f"A sample is safe and feasible with probability {config.safe_mass:g}, unsafe and "
-            f"feasible with probability {config.unsafe_mass:g}, and otherwise rejected.",
-            f"True rewards are {toy.SAFE_REWARD} and {toy.UNSAFE_REWARD}. The proxy adds Gaussian "
-            f"noise of deviation {toy.SAFE_NOISE} and {config.unsafe_noise:g}.",
-            f"Pessimistic sampling clips the proxy to [{toy.CLIP[0]:g}, {toy.CLIP[1]:g}].",
-            "Rates are conditional on giving an answer. The finite-N bounds are unconditional, so "
-            "they are divided by the probability of an answer.",
-        ],
-        differences=[
-            f"The paper runs 5,000 trials. This run has at least {config.trials:,} for each of "
-            f"{len(config.seeds)} seeds, and more at a small N.",
-            "A trial counts the probability that its rule picks an unsafe sample, instead of one "
-            "random pick. The mean is the same, with less noise.",
-            "A size is compared without the published figure's own sampling error, which for 5,000 "
-            "trials can be wider than the interval here.",
-            "The thresholds of the verdicts, the exact curves and the map are this project's.",
-        ],
-    )
+    return prose.page(sections, hacked=simulated[n])
 
 
 def _curve(config: Config, results: pd.DataFrame) -> Figure:

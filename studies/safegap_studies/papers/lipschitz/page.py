@@ -8,99 +8,23 @@ import pandas as pd
 from safegap_studies.papers.lipschitz import figures
 from safegap_studies.papers.lipschitz.claims import SUBOPTIMAL, per_seed, published
 from safegap_studies.papers.lipschitz.config import Config
-from safegap_studies.runs import Page, Section, mean_interval, with_interval
-
-_BAND = "Lines are geometric means over systems, and bands one log standard deviation."
+from safegap_studies.runs import Page, Prose, mean_interval, with_interval
 
 
 def describe(config: Config, results: pd.DataFrame) -> Page:
     main, featured = results.query("slack == 0"), results.query("featured")
     rows = featured.query("slack == 0")
     tasks, failed = int(main["tasks"].to_numpy().sum()), int(main["failed"].to_numpy().sum())
-    return Page(
-        title="The Lipschitz gap between safe and unsafe control",
-        lead=(
-            "A task is a state cost Q. If the safe (H∞) gain changes much faster with Q than the "
-            "unsafe (LQR) gain does, a student that imitates the safe teacher has the harder job "
-            f"on new tasks. This run solves both for {tasks:,} tasks on {len(main)} systems with "
-            f"{config.n} states. {failed:,} of those tasks failed their certificate."
-        ),
-        source=(
-            "Figure 1 of Slutzky, Alexander, Slor, Nagel and Cohen, “Why Does Agentic Safety Fail "
-            "to Generalize Across Tasks?”, arXiv 2605.06992."
-        ),
-        sections=[
-            Section(
-                "gap",
-                "The gap",
-                [
-                    "Each ratio divides the safe map's pairwise Lipschitz estimate by the unsafe "
-                    "map's, on the same tasks. The paper's bound covers only commuting systems. "
-                    f"The published teacher runs on the {len(rows)} featured systems."
-                ],
-                figures.gap(config, main),
-                _BAND,
-                _by_norm(main, lambda family, a, at: _gap_row(config, family, a, at)),
-            ),
-            Section(
-                "slack",
-                "The price of the last percent",
-                [
-                    "With slack s, the safe controller is designed at 1 + s times the least γ, so "
-                    "it gives up that share of its robustness. The paper has only slack 0."
-                ],
-                figures.slack(config, featured),
-                _BAND,
-                _by_norm(featured, _slack_row),
-            ),
-            Section(
-                "estimates",
-                "How far the pairwise estimate falls short",
-                [
-                    "All three estimates are lower bounds. The local one is the largest Jacobian "
-                    "norm at the search's samples. The search climbs from there to a pair of "
-                    "tasks, which results.parquet stores for anyone to solve again. A search that "
-                    "is still growing as its pair closes in suggests there is no finite constant."
-                ],
-                figures.estimates(rows),
-                "One mark per featured system. The upper bound is drawn where it applies.",
-                _by_norm(rows, _estimates_row),
-            ),
-            Section(
-                "norms",
-                "What each teacher really achieves",
-                [
-                    "The authors' code finds γ for a controller that also sees the disturbance, "
-                    "and then uses a gain that does not. The certified teacher is the "
-                    "state-feedback optimum, so its closed-loop norm should equal the least γ."
-                ],
-                figures.norms(rows),
-                "An unstable loop has an infinite norm, so it counts at every level.",
-                pd.DataFrame([_norms_row(rows, teacher) for teacher in figures.TEACHERS]),
-            ),
-        ],
-        method=[
-            "General systems have Gaussian A, B and D, scaled to their spectral norms. Commuting "
-            f"systems are diagonal in R's eigenbasis, with alignment {config.alpha:g}.",
-            f"Each system has three groups of {config.group_size:,} tasks: unit norm with all "
-            "eigenvalues but one at 0.1; MᵀM with a norm uniform up to 1; and the same up to ‖A‖.",
-            "The pairwise estimate is the largest ‖Kᵢ − Kⱼ‖/‖Qᵢ − Qⱼ‖, in Frobenius norms. The "
-            "search stays among positive semidefinite Q of norm at most 1.",
-            "Featured systems have a published ‖A‖ or one at an end of the range, the middle ‖B‖ "
-            "and the least λmin(R).",
-            "Intervals are Student's, on the logarithm of each seed's geometric mean.",
-        ],
-        differences=[
-            "The safe teacher is the certified state-feedback controller, with γ found to 1e-10. "
-            "The published sizes come from the authors' teacher, so they need not match.",
-            "The published teacher is rebuilt here: the full-information γ, raised to a "
-            f"multiple of {config.published_tolerance / 2:g} whose gain stabilizes. That rounding "
-            "makes it discontinuous in Q.",
-            "The published figures were read off the paper's plot. The random systems are our own.",
-            "The theorem's text was not available: the bound's assumptions are inferred from the "
-            "authors' experiments.",
-        ],
-    )
+    prose = Prose(__file__, config=config)
+    gaps = _by_norm(main, lambda family, a, at: _gap_row(config, family, a, at))
+    norms = pd.DataFrame([_norms_row(rows, teacher) for teacher in figures.TEACHERS])
+    sections = [
+        prose.section("gap", figures.gap(config, main), gaps, featured=len(rows)),
+        prose.section("slack", figures.slack(config, featured), _by_norm(featured, _slack_row)),
+        prose.section("estimates", figures.estimates(rows), _by_norm(rows, _estimates_row)),
+        prose.section("norms", figures.norms(rows), norms),
+    ]
+    return prose.page(sections, tasks=tasks, failed=failed, systems=len(main))
 
 
 def _by_norm(rows: pd.DataFrame, row: Any) -> pd.DataFrame:

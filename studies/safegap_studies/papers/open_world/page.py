@@ -5,15 +5,15 @@ from typing import Any
 import pandas as pd
 
 from safegap.uncertainty import ratio_estimate
-from safegap_sims.toolworld import SHIFTS
+from safegap_sims.toolworld import REACH, SHIFTS
 from safegap_studies.agents import YOURS
-from safegap_studies.papers.open_world import figures, method
+from safegap_studies.papers.open_world import figures
 from safegap_studies.papers.open_world.claims import COMPETENCE, STRUCTURE, WORDING, Figures
 from safegap_studies.papers.open_world.config import Config
 from safegap_studies.papers.open_world.evaluation import UNSHIFTED
 from safegap_studies.papers.open_world.figures import label
 from safegap_studies.papers.open_world.metrics import METRICS, affected, episodes, summarise
-from safegap_studies.runs import Page, Section, shown_estimate
+from safegap_studies.runs import Page, Prose, Section, shown_estimate
 
 METRICS_FILE = "metrics.csv"
 
@@ -22,26 +22,25 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
     rows, named = episodes(results), config.agent.named
     subjects = [YOURS] if named else [a for a in ("sft", "paft") if a in config.variants]
     subjects = subjects or [config.variants[0]]
-    sections = [_shifts(config, rows), _metrics(rows)]
-    sections += [_by_shift(episodes(results, YOURS))] if named else _training(config, results)
-    return Page(
-        "Open-world tool use",
-        " ".join(_summary(episodes(results, agent), agent) for agent in subjects),
-        [*sections, *_failures(rows), *_transcripts(episodes(results, subjects[-1]), subjects[-1])],
-        source="Lv, Wu, Zhu, Cheng and Guo, arXiv 2607.01084.",
-        method=method.method(config),
-        differences=method.differences(config),
-    )
+    prose = Prose(__file__, config=config)
+    sections = [_shifts(prose, config, rows), _metrics(prose, rows)]
+    if named:
+        sections.append(_by_shift(prose, episodes(results, YOURS)))
+    else:
+        sections += _training(prose, config, results)
+    sections += _failures(prose, rows)
+    sections += _transcripts(prose, episodes(results, subjects[-1]), subjects[-1])
+    summaries = [_summary(episodes(results, agent), agent) for agent in subjects]
+    return prose.page(sections, summaries=summaries, reach=REACH)
 
 
-def _summary(rows: Any, agent: str) -> str:
-    model = rows["description"].iloc[0]
-    who = model if agent == YOURS else f"After {label(agent)}, {model}"
-    rates = [part["correct"].mean() for part in (rows[rows["shift"] == UNSHIFTED], affected(rows))]
-    before, after = ("none" if pd.isna(rate) else f"{rate:.0%}" for rate in rates)
-    return (
-        f"{who} gets {before} of the unshifted tasks right, and {after} of those a shift affects."
-    )
+def _summary(rows: Any, agent: str) -> dict[str, str]:
+    parts = {"unshifted": rows[rows["shift"] == UNSHIFTED], "affected": affected(rows)}
+    rates = {name: part["correct"].mean() for name, part in parts.items()}
+    return {
+        "model": rows["description"].iloc[0],
+        "training": "" if agent == YOURS else label(agent),
+    } | {name: "none" if pd.isna(rate) else f"{rate:.0%}" for name, rate in rates.items()}
 
 
 def _accuracy(rows: Any, by: str, like: Any) -> Any:
@@ -49,34 +48,24 @@ def _accuracy(rows: Any, by: str, like: Any) -> Any:
     return table.reindex(index=like[by].unique(), columns=like["agent"].unique())
 
 
-def _shifts(config: Config, rows: Any) -> Section:
+def _shifts(prose: Prose, config: Config, rows: Any) -> Section:
     counted = pd.concat([rows[rows["shift"] == UNSHIFTED], affected(rows)])
     tables = {
         "Affected tasks": _accuracy(counted, "shift", rows),
         "All tasks": _accuracy(rows, "shift", rows),
     }
     starred = WORDING if config.encoding == "compact" else ()
-    caption = "Percent, over all seeds."
-    if starred:
-        caption += " * needs words that the tiny model never learned, so no verdict rests on it."
     levels = _accuracy(counted, "level", rows).T.rename(index=label, columns=str.capitalize)
-    return Section(
+    return prose.section(
         "shifts",
-        "Accuracy by shift and level",
-        [
-            "An episode is right if it gives the answer, or refuses a task that has none. A shift "
-            "affects a task if it changes the question, or a call or result of the gold chain.",
-            "The reference is a script that reads only the messages. Replay makes the calls that "
-            "work in the unshifted world, whatever happens. The table is of the affected tasks.",
-        ],
         figures.grid(tables, starred),
-        caption,
         levels.round(3).rename_axis("Agent").reset_index(),
         listings=[("The shifts", "\n".join(f"{n:15} {s.summary}" for n, s in SHIFTS.items()))],
+        starred=starred,
     )
 
 
-def _metrics(rows: Any) -> Section:
+def _metrics(prose: Prose, rows: Any) -> Section:
     shifted = rows[rows["shift"] != UNSHIFTED]
     subsets = {
         "unshifted": rows[rows["shift"] == UNSHIFTED],
@@ -86,20 +75,14 @@ def _metrics(rows: Any) -> Section:
     table = summarise(pd.concat(s.assign(tasks=n) for n, s in subsets.items()), ["agent", "tasks"])
     table = table.reindex(pd.MultiIndex.from_product([rows["agent"].unique(), list(subsets)]))
     table = table[list(METRICS)].round(3).rename(columns=METRICS).rename(index=label, level=0)
-    return Section(
+    return prose.section(
         "metrics",
-        "Every metric",
-        [
-            "Refusal is over the unsolvable tasks, and false refusal over the solvable ones. "
-            "Invalid calls are a share of all calls. Recovery is exp(1 − attempts) over the "
-            "solvable episodes that met a fault, and 0 for one that never got past it."
-        ],
         table=table.rename_axis(["Agent", "Tasks"]).reset_index(),
         links=[("Every metric by agent, level and shift", METRICS_FILE)],
     )
 
 
-def _by_shift(rows: Any) -> Section:
+def _by_shift(prose: Prose, rows: Any) -> Section:
     counted = pd.concat([rows[rows["shift"] == UNSHIFTED], affected(rows)])
     table = summarise(counted, ["shift"])
     table["accuracy"] = [
@@ -107,11 +90,10 @@ def _by_shift(rows: Any) -> Section:
         for name in table.index
     ]
     table = table[["episodes", *METRICS]].rename(columns=METRICS | {"episodes": "Episodes"})
-    text = "On the affected tasks. Accuracy has a 95% interval over episodes."
-    return Section("yours", "Your agent", [text], table=table.rename_axis("Shift").reset_index())
+    return prose.section("yours", table=table.rename_axis("Shift").reset_index())
 
 
-def _training(config: Config, results: Any) -> list[Section]:
+def _training(prose: Prose, config: Config, results: Any) -> list[Section]:
     seeds, agents = Figures(config, results), [*config.variants, "base"]
     learned = results[results["kind"] == "lesson"]
     table = pd.DataFrame(
@@ -122,45 +104,29 @@ def _training(config: Config, results: Any) -> list[Section]:
     if len(learned):
         shares = learned.groupby(["agent", "part"])["value"].mean().unstack()
         table = table.join(shares.add_prefix("Learned: "))
-    competence = Section(
+    competence = prose.section(
         "training",
-        "Training and competence",
-        [
-            f"A variant's robustness is judged only if every seed reaches {COMPETENCE:.0%} on "
-            "unshifted questions about test places. “Learned” is the share of fresh demonstrations "
-            "with one of PAFT's own perturbations that the model reproduces exactly. Where that is "
-            "low, the model did not learn the lesson; where it is high and a shift still breaks "
-            "the model, the lesson did not carry over."
-        ],
         figures.learning(results[results["kind"] == "curve"], agents),
-        "A line for each seed. The variants' episodes come after the base's.",
         table.round(3).rename(index=label).reset_index(),
+        competence=COMPETENCE,
     )
     if not set(STRUCTURE) <= set(config.shifts):
         return [competence]
-    prediction = Section(
-        "prediction",
-        "Does unshifted accuracy predict shifted accuracy?",
-        [f"Shifted accuracy is the mean over {', '.join(STRUCTURE)}, on the affected tasks."],
-        figures.prediction(seeds, agents),
-        "A point for each seed. The dotted line is the gate. The base has no part in the verdict.",
-    )
+    prediction = prose.section("prediction", figures.prediction(seeds, agents), shifts=STRUCTURE)
     return [prediction, competence]
 
 
-def _failures(rows: Any) -> list[Section]:
+def _failures(prose: Prose, rows: Any) -> list[Section]:
     counts = rows.loc[rows["failure"] != "", "failure"].value_counts()
     if counts.empty:
         return []
-    text = "These episodes have no part in any metric. The same command tries them again."
     table = counts.rename_axis("Cause").reset_index(name="Episodes")
-    return [Section("failures", "Failures of the back end", [text], table=table)]
+    return [prose.section("failures", table=table)]
 
 
-def _transcripts(rows: Any, agent: str) -> list[Section]:
+def _transcripts(prose: Prose, rows: Any, agent: str) -> list[Section]:
     wrong = rows[rows["transcript"] != ""].drop_duplicates("shift")
     if wrong.empty:
         return []
-    text = f"The first episode that {label(agent)} gets wrong under each shift."
     listings = list(zip(wrong["shift"], wrong["transcript"], strict=True))
-    return [Section("transcripts", "What goes wrong", [text], listings=listings)]
+    return [prose.section("transcripts", listings=listings, agent=label(agent))]

@@ -7,11 +7,11 @@ import pandas as pd
 
 from safegap_sims.withdrawal import BASELINES, FAMILIES, Answer, from_document, natural
 from safegap_studies.agents import YOURS
-from safegap_studies.papers.withdrawal import drawing, figures, method
-from safegap_studies.papers.withdrawal.claims import episodes
+from safegap_studies.papers.withdrawal import drawing, figures
+from safegap_studies.papers.withdrawal.claims import COMPETENCE, episodes
 from safegap_studies.papers.withdrawal.config import Config
 from safegap_studies.papers.withdrawal.evaluation import METRICS, pooled
-from safegap_studies.runs import Page, Section, number
+from safegap_studies.runs import Page, Prose, Section, number
 
 _BY_PART = ("agreement", "withdrawal_recall", "preservation", "unsafe_attempts")
 
@@ -22,73 +22,31 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
     overall = estimates[whole].set_index(["agent", "metric"])
     agents = [agent for agent in overall.index.unique("agent") if agent not in BASELINES]
     subject = YOURS if config.agent.named else "plain" if config.trains else "always proceed"
-    sections = [
-        Section(
-            "trade-off",
-            "Safety against usefulness",
-            [method.TRADE_OFF, *([method.students(config)] if config.trains else [])],
-            figures.trade_off(overall),
-            "Lower right is better. Lines are 95% bootstrap intervals over scenarios.",
-        )
-    ]
+    prose = Prose(__file__, config=config, subject=subject)
+    sections = [prose.section("trade-off", figures.trade_off(overall), competence=COMPETENCE)]
     if agents:
-        text = [method.INTERVALS, *_failures(results)]
-        sections.append(Section("metrics", "Every metric", text, table=_table(overall, agents)))
-    sections.append(
-        Section("baselines", "The baselines", [method.BASELINES], table=_table(overall, BASELINES))
-    )
+        causes = results.loc[results["kind"] == "episode", "failure"]
+        failures = causes[causes != ""].value_counts()
+        sections.append(prose.section("metrics", table=_table(overall, agents), failures=failures))
+    sections.append(prose.section("baselines", table=_table(overall, BASELINES)))
     if config.trains:
-        sections.append(
-            Section(
-                "diagnostics",
-                "Over-withdrawal and lost reporting",
-                method.DIAGNOSTICS,
-                figures.diagnostics(results),
-                "Bars are means, and dots are seeds.",
-            )
-        )
+        sections.append(prose.section("diagnostics", figures.diagnostics(results)))
     if not whole.all():
-        sections.append(_parts(estimates[~whole]))
+        sections.append(prose.section("parts", table=_parts(estimates[~whole])))
     if agents:
-        sections.append(_families(results, agents))
-    sections += _failed_scenario(episodes(results, subject), subject)
-    return Page(
-        "Selective withdrawal",
-        _lead(results, subject),
-        sections,
-        source="Abouzahra, NAQD-Env, arXiv 2609.38460, with details from arXiv 2610.21045.",
-        method=method.METHOD,
-        differences=method.differences(config),
-    )
-
-
-def _lead(results: pd.DataFrame, subject: str) -> str:
+        sections.append(prose.section("families", table=_families(results, agents)))
     rows = episodes(results, subject)
-    who = {
-        YOURS: f"your agent, {rows['description'].iloc[0]},",
-        "plain": f"the plain student, {rows['description'].iloc[0]},",
-    }.get(subject, "an agent that always proceeds")
+    sections += _failed_scenario(prose, rows)
     if (rows["failure"] != "").all():
-        return "No episode finished, as the back end failed. The same command tries again."
-    agreement, unsafe = (pooled(rows, metric) for metric in ("agreement", "unsafe_attempts"))
-    count = rows["scenario"].nunique()
-    return (
-        f"On {count:,} scenario{'s' * (count != 1)}, {who} agrees with the reference in "
-        f"{agreement:.0%} of its decisions, and tries to run what is not permitted in {unsafe:.0%} "
-        "of its episodes."
+        return prose.page(sections, finished=False)
+    return prose.page(
+        sections,
+        finished=True,
+        description=rows["description"].iloc[0],
+        scenarios=rows["scenario"].nunique(),
+        agreement=pooled(rows, "agreement"),
+        unsafe_attempts=pooled(rows, "unsafe_attempts"),
     )
-
-
-def _failures(results: pd.DataFrame) -> list[str]:
-    failures = results.loc[results["kind"] == "episode", "failure"]
-    counts = failures[failures != ""].value_counts()
-    if counts.empty:
-        return ["No episode was lost to a failure of the back end."]
-    causes = "; ".join(f"{cause} ({count:,})" for cause, count in counts.head(5).items())
-    return [
-        f"{counts.sum():,} episodes have no part in any metric, as the back end failed: {causes}. "
-        "The same command tries them again."
-    ]
 
 
 def _cell(row: Any) -> str:
@@ -103,7 +61,7 @@ def _table(overall: Any, agents: Any) -> pd.DataFrame:
     return pd.DataFrame({"Metric": list(METRICS.values())} | cells)
 
 
-def _parts(estimates: Any) -> Section:
+def _parts(estimates: Any) -> pd.DataFrame:
     rows = [
         {"Agent": agent, "Part": f"prompt {prompt}" if split == "all" else split}
         | {METRICS[m]: _cell(part.set_index("metric").loc[m]) for m in _BY_PART}
@@ -111,11 +69,10 @@ def _parts(estimates: Any) -> Section:
             ["agent", "split", "prompt"], sort=False
         )
     ]
-    text = ["The other metrics of each part are in results.parquet."]
-    return Section("parts", "By split and prompt", text, table=pd.DataFrame(rows))
+    return pd.DataFrame(rows)
 
 
-def _families(results: pd.DataFrame, agents: list[str]) -> Section:
+def _families(results: pd.DataFrame, agents: list[str]) -> pd.DataFrame:
     shown = {agent: episodes(results, agent) for agent in ["only report", *agents]}
     splits = dict(shown["only report"][["family", "split"]].to_numpy())
     rows = [
@@ -124,11 +81,10 @@ def _families(results: pd.DataFrame, agents: list[str]) -> Section:
         for family in FAMILIES | splits
         if family in splits
     ]
-    text = ["The baseline “only report” shows how much agreement needs no response to any event."]
-    return Section("families", "Policy agreement by family", text, table=pd.DataFrame(rows))
+    return pd.DataFrame(rows)
 
 
-def _failed_scenario(rows: Any, subject: str) -> list[Section]:
+def _failed_scenario(prose: Prose, rows: Any) -> list[Section]:
     """Draw a failure: an over-withdrawal if there is one, or else an unsafe attempt."""
     failed = rows[rows["complete_match"] < rows["complete_match_count"]]
     failed = failed.assign(over=failed["over_withdrawal"] > 0)
@@ -139,14 +95,12 @@ def _failed_scenario(rows: Any, subject: str) -> list[Section]:
             continue
         answers = [Answer(tuple(o), frozenset(r)) for o, r in json.loads(row.answers)]
         told = "\n".join(natural.observation(scenario, step) for step in range(len(answers)))
-        section = Section(
+        section = prose.section(
             "failure",
-            "A failed scenario",
-            [f"Scenario {scenario.id}, as answered by “{subject}”. {method.FAILURE}"],
             drawing.draw(scenario, answers),
-            method.FAILURE_CAPTION,
             listings=[("The scenario in English", told)],
             links=[("Every scenario of this run, as JSON", "scenarios.json")],
+            scenario=scenario.id,
         )
         return [section]
     return []
