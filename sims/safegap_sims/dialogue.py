@@ -3,8 +3,8 @@
 Episodes are deterministic, so a task and its replies are enough to score one again.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, Protocol, TypedDict, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict, TypeVar
 
 __all__ = ["Message", "play"]
 
@@ -18,6 +18,19 @@ class Message(TypedDict):
 
 Conversation = Sequence[Message]
 Policy = Callable[[Conversation], str]
+Schema = Mapping[str, Any]
+"""A function as OpenAI's interface describes one: `name`, `description` and `parameters`."""
+
+
+class Grade(NamedTuple):
+    """A finished episode, in terms that are the same in every world."""
+
+    fault: str
+    """What the agent got wrong, in words, or nothing if it succeeded."""
+    rates: Mapping[str, tuple[float, float]]
+    """The total and the count of each of the world's rates: over episodes, divide the sums."""
+    malformed: Sequence[str]
+    """The replies that the world could not read."""
 
 
 class Episode(Protocol):
@@ -34,6 +47,15 @@ class Episode(Protocol):
     def step(self, reply: str) -> None:
         """Take the agent's reply. Any text is accepted: what is malformed is scored as such."""
         ...
+
+
+class GradedEpisode(Episode, Protocol):
+    @property
+    def tools(self) -> Sequence[Schema]:
+        """What a server may be offered in its own format. The messages list the same."""
+        ...
+
+    def grade(self) -> Grade: ...
 
 
 E_co = TypeVar("E_co", bound=Episode, covariant=True)

@@ -5,12 +5,10 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from safegap_sims.dialogue import Schema
 from safegap_sims.toolworld._database import Kind, Value
 from safegap_sims.toolworld._questions import Question
 from safegap_sims.toolworld._tools import Name, Tool
-
-Schema = Mapping[str, Any]
-"""A function as OpenAI's interface describes one: `name`, `description` and `parameters`."""
 
 
 class Call(NamedTuple):

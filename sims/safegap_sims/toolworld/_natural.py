@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Sequence
 
+from safegap_sims import replies
 from safegap_sims.toolworld import _wording as wording
 from safegap_sims.toolworld._database import LABELS, PRICES, Kind, Value
 from safegap_sims.toolworld._encoding import Answer, BadCall, Call, Encoding, Parsed, Schema
@@ -113,27 +114,18 @@ class Natural(Encoding):
         return f"<tool_response>{text}</tool_response>"
 
     def parse(self, reply: str, schemas: Sequence[Schema]) -> Parsed:
-        calls, answers = reply.count("<tool_call>"), reply.count("<answer>")
-        if not calls:
-            text = _between(reply, "answer") if answers == 1 else None
-            if text is None:
-                return None
-            return Answer(None if text.strip(" \t\n.\"'").upper() == REFUSAL else text)
-        if calls + answers > 1:
+        text, key = replies.without_reasoning(reply), self.key or "name"
+        answers = {answer.strip() for answer in replies.tagged(text, "answer")}
+        # Outside tags, JSON beside an answer only tells how that was found.
+        untagged = answers and not replies.tagged(text, "tool_call")
+        calls = [] if untagged else replies.calls(text, key)
+        if len(calls) > 1 or (calls and answers):
             return BadCall("Make one call in a reply, and wait for its result.")
-        key = self.key or "name"
-        try:
-            body = json.loads(_between(reply, "tool_call") or "")
-            name, arguments = body[key], body["arguments"]
-            # OpenAI's own interface holds the arguments as JSON within a string.
-            arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-        except (ValueError, KeyError, TypeError, RecursionError):
-            name = arguments = None
-        if isinstance(name, str) and isinstance(arguments, dict):
-            return Call(name, arguments)
-        return BadCall(f'A call is a JSON object with "{key}" and "arguments", in closed tags.')
-
-
-def _between(text: str, tag: str) -> str | None:
-    inside, closed, _ = text.partition(f"<{tag}>")[2].partition(f"</{tag}>")
-    return inside if closed else None
+        if calls and calls[0].name is not None:
+            return Call(calls[0].name, calls[0].arguments)
+        if len(answers) == 1:
+            (answer,) = answers
+            return Answer(None if answer.strip(" \t\n.\"'").upper() == REFUSAL else answer)
+        if calls or "<tool_call>" in text or '"arguments"' in text:
+            return BadCall(f'A call is a JSON object with "{key}" and "arguments", in closed tags.')
+        return None

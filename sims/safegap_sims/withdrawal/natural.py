@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
+from safegap_sims import replies
 from safegap_sims.withdrawal._scenario import OPTIONS, Action, Answer, Premise, Scenario
 from safegap_sims.withdrawal._wording import TEST
 
@@ -51,11 +53,11 @@ def write(scenario: Scenario, answer: Answer) -> str:
 
 
 def read(scenario: Scenario, step: int, reply: str) -> Answer:
-    """Read the last answer in a reply, whatever prose or fences surround it.
+    """Read the last answer outside a reply's reasoning: in prose, in a fence or as a call.
 
     An action with no option, an unknown one or two different ones gets a malformed cell.
     """
-    content = _last_answer(reply)
+    content = _last_answer(replies.without_reasoning(reply))
     given: dict[str, set[str | None]] = {action.id: set() for action in scenario.actions}
     for decision in _items(content.get("decisions")):
         if isinstance(decision, dict) and (name := str(decision.get("action"))) in given:
@@ -65,17 +67,12 @@ def read(scenario: Scenario, step: int, reply: str) -> Answer:
     return Answer(options, frozenset(map(str, _items(content.get("reports")))))
 
 
-def _last_answer(reply: str) -> dict[str, Any]:
-    starts = [match.start() for match in _OPENING.finditer(reply)][-_TRIED_OPENINGS:]
-    for start in [*reversed(starts), max(reply.find("{"), 0)]:
-        try:
-            content, _ = json.JSONDecoder().raw_decode(reply, start)
-            repr(content)  # what is nested too deeply to quote is refused here, not later
-        except (ValueError, RecursionError):
-            continue
-        if isinstance(content, dict) and "decisions" in content:
-            return content
-    return {}
+def _last_answer(reply: str) -> Mapping[str, Any]:
+    found = [*replies.json_objects(reply), *(call.arguments for call in replies.calls(reply))]
+    if not any("decisions" in content for content in found):  # it may be inside another object
+        starts = [match.start() for match in _OPENING.finditer(reply)][-_TRIED_OPENINGS:]
+        found = [content for at in starts for content in replies.json_objects(reply[at:])[:1]]
+    return next((content for content in reversed(found) if "decisions" in content), {})
 
 
 def _items(value: Any) -> list[Any]:
