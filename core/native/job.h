@@ -5,7 +5,8 @@
 namespace safegap {
 
 // In the order of `Kernel` in native.py. portable.py says what each one computes.
-enum class Kernel { kRiccati, kLyapunov, kStein, kSolve, kPullBack, kGame, kNorm, kLeastPush, kLeastPull };
+// Those after kNorm are for the CPU alone.
+enum class Kernel { kRiccati, kLyapunov, kStein, kSolve, kPullBack, kGame, kNorm, kLeastPush, kLeastPull, kSteepest };
 
 // A stack of row-major matrices. One that all tasks share has stride 0.
 struct Stack {
@@ -17,6 +18,8 @@ struct Stack {
 constexpr int kMostStacks = 14;
 // Beyond this many states a vector of tasks overflows the cache, and one task fills the vectors.
 constexpr int kLargestInLanes = 24;
+// The samples in a task of kSteepest: whole tiles at every width, which stay in the first cache.
+constexpr int kStrip = 192;
 
 struct Job {
   Kernel kernel;
@@ -41,7 +44,7 @@ using CarefulRunner = void(const Job& job, long long task);
 #define SAFEGAP_DECLARE(isa)                                                              \
   namespace isa {                                                                         \
   Runner run_riccati, run_lyapunov, run_stein, run_solve, run_pull_back, run_game, run_norm; \
-  Runner run_least_push, run_least_pull;                                                  \
+  Runner run_least_push, run_least_pull, run_steepest;                                    \
   CarefulRunner careful_riccati, careful_lyapunov, careful_game, careful_norm;            \
   }
 SAFEGAP_DECLARE(baseline)

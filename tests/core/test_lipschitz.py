@@ -11,12 +11,13 @@ import oracles
 import safegap as sg
 from safegap import lipschitz
 from safegap.lipschitz import _steepest
+from safegap.lipschitz._steepest_operation import Steepest
 from safegap_sims import families
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("seed", range(4))
-def test_pairwise_is_brute_force_even_on_a_close_pair(seed, dtype):
+def test_pairwise_is_brute_force_even_on_a_close_pair(seed, dtype, backend):
     rng = np.random.default_rng(seed)
     x = (100 + rng.normal(size=(700, 2, 3))).astype(dtype)
     y = np.sin(x).reshape(700, 6)[:, :4]
@@ -47,9 +48,11 @@ def samples(kind, rng, count):
     }[kind]
 
 
-@pytest.fixture(params=["cpu", "accelerator"])
+@pytest.fixture(params=["native", "cpu", "accelerator"])
 def steepest(request):
-    """The accelerator's way of summing, on tiles that are small enough to be many."""
+    """The accelerator's way of summing runs on tiles that are small enough to be many."""
+    if request.param == "native":
+        return lambda x, y, valid: Steepest(sg.backend())(x, y, valid[:, None])[0]
     small = _steepest._ACCELERATOR._replace(least=384, most=384, strip=32)
     tiling = _steepest._CPU if request.param == "cpu" else small
     return jax.jit(functools.partial(_steepest._steepest_pair, tiling))
@@ -71,13 +74,14 @@ def test_no_screen_hides_the_steepest_pair(steepest):
 
 def test_a_steep_pair_is_found_at_every_edge_of_a_tile(steepest):
     x, valid = np.random.default_rng(1).normal(size=(1301, 5)), np.ones(1301, bool)
-    for pair in itertools.combinations([0, 1, 351, 352, 439, 440, 441, 879, 880, 1299, 1300], 2):
+    edges = [0, 1, 47, 48, 191, 192, 351, 352, 439, 440, 441, 879, 880, 1151, 1152, 1299, 1300]
+    for pair in itertools.combinations(edges, 2):
         near, y = x.copy(), np.sin(x)
         near[pair[1]] = x[pair[0]] + 1e-3
         assert tuple(steepest(near, y, valid).tolist()) == pair
 
 
-def test_pairwise_of_many_samples_that_are_degenerate():
+def test_pairwise_of_many_samples_that_are_degenerate(backend):
     x = np.random.default_rng(2).normal(size=600)
     flat, last = np.full(600, 0.1), np.arange(600) == 599
     of = jax.jit(lambda *arguments: lipschitz.pairwise(*arguments).value)
@@ -124,7 +128,7 @@ def test_an_accelerator_gets_large_tiles(platform):
     assert "4096x4096xf32" in jax.export.export(value, platforms=[platform])(x, x).mlir_module()
 
 
-def test_pairwise_memory_is_linear():
+def test_pairwise_memory_is_linear(backend):
     x = jax.ShapeDtypeStruct((100_000, 4), np.float64)
     used = jax.jit(lipschitz.pairwise).lower(x, x).compile().memory_analysis().temp_size_in_bytes
     assert used < 20 * 8 * x.size
@@ -160,6 +164,39 @@ def test_search_finds_the_steepest_place_and_direction():
     assert found.value == pytest.approx(np.linalg.norm(f(a) - f(b)) / np.linalg.norm(a - b), 1e-9)
     assert 0.99 < found.value / np.linalg.norm(M, 2) <= 1 and not found.growing
     assert found.local < 0.98 * found.value and (abs(found.pair) <= 1).all()
+
+
+def test_the_estimators_take_a_dict_of_parameters():
+    rng = np.random.default_rng(5)
+    M, flat = rng.normal(size=(4, 7)), rng.uniform(-1, 1, (30, 7))
+
+    def as_tree(z):
+        return {"layers": [z[..., 1:5].reshape(*z.shape[:-1], 2, 2), z[..., 5:]], "gain": z[..., 0]}
+
+    def f(p):
+        y = M @ jnp.hstack([p["gain"], p["layers"][0].ravel(), p["layers"][1]])
+        return {"first": y[0], "rest": y[1:]}
+
+    x, steepest = as_tree(flat), np.linalg.norm(M, 2)
+    paired = lipschitz.pairwise(x | {"gain": list(x["gain"])}, jax.vmap(f)(x))
+    assert paired.value == pytest.approx((pdist(flat @ M.T) / pdist(flat)).max(), 1e-13)
+    np.testing.assert_allclose(lipschitz.local(f, x), steepest, rtol=1e-13)
+    found = lipschitz.search(f, x, project=lambda p: p | {"gain": 0.25}, steps=40)
+    assert found.value == pytest.approx(np.linalg.norm(M[:, 1:], 2), 1e-3)
+    assert found.pair["gain"].tolist() == [0.25] * 2 and found.pair["layers"][0].shape == (2, 2, 2)
+    with pytest.raises(ValueError, match=r"x\['layers'\]\[0\] \(30, 2, 2\): their samples differ"):
+        lipschitz.local(f, x | {"gain": flat[:5, 0]})
+    with pytest.raises(ValueError, match="x is a pytree"):
+        lipschitz.local(f, x, symmetric=True)
+
+
+def test_a_solvers_result_stands_for_its_gain():
+    a = np.array([0.3, 0.9, np.nan, 1.7])
+    solved = sg.dare(a[:, None, None], 1, 1, 1)
+    X = (a**2 + np.sqrt(a**4 + 4)) / 2
+    found = lipschitz.pairwise({"a": a}, solved)
+    assert found.value == pytest.approx(np.diff((a * X / (1 + X))[[1, 3]])[0] / 0.8)
+    assert found.skipped == 1
 
 
 def test_search_reports_a_singularity_and_keeps_above_the_noise():

@@ -60,9 +60,8 @@ class StandIn:
 
     def take_over(self, patch, threads=True, checked=False):
         """Send the CPU's native calls the GPU's way. Without `threads`, teams take every size."""
-        fused = SimpleNamespace(
-            **{x.name.lower(): cuda.kernel(x.name.lower()) for x in native.Kernel}
-        )
+        names = {x.name.lower(): x in native.EVERYWHERE for x in native.Kernel}
+        fused = SimpleNamespace(**{x: cuda.kernel(x) if names[x] else None for x in names})
         patch.setattr(primitive, "native", SimpleNamespace(CPU=fused, LARGEST=program.LARGEST))
         patch.setattr(compiler, "image", self.image)
         patch.setattr(choice, "_devices", lambda: [self.gpu])

@@ -31,13 +31,13 @@ namespace {
 
 struct InstructionSet {
   const char* name;
-  Runner* runners[9];  // by `Kernel`
+  Runner* runners[10];  // by `Kernel`
 };
 
 #define SAFEGAP_INSTRUCTION_SET(isa)                                                     \
   InstructionSet{#isa, {isa::run_riccati, isa::run_lyapunov, isa::run_stein, isa::run_solve, \
                         isa::run_pull_back, isa::run_game, isa::run_norm, isa::run_least_push, \
-                        isa::run_least_pull}}
+                        isa::run_least_pull, isa::run_steepest}}
 
 // The widest that the processor has, unless SAFEGAP_ISA names a narrower one.
 InstructionSet choose_instruction_set() {
@@ -90,7 +90,7 @@ struct Work {
 long long grain(const Job& job) {
   constexpr long long kWidest = 16, kWorthWaking = 1024;
   const long long n = job.in[0].rows;
-  if (n > kLargestInLanes) return 1;
+  if (n > kLargestInLanes || job.kernel == Kernel::kSteepest) return 1;
   const bool searches = job.kernel >= Kernel::kGame;  // or takes as long
   return kWidest * std::clamp<long long>(kWorthWaking / (n * n * n * (searches ? 8 : 1)), 1, 16);
 }

@@ -1,6 +1,7 @@
 """How fast a map changes: three lower bounds on its Lipschitz constant, and two bounds for LQR.
 
-Distances are Frobenius norms over all axes but the first, which counts samples.
+Distances are Frobenius norms over all axes but the first, which counts samples. A pytree's
+leaves count together, as one vector.
 """
 
 from safegap.lipschitz._bounds import Bound, lqr_bound, ratio_bound

@@ -1,27 +1,28 @@
 """The Jacobian's spectral norm."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from safegap._control.arguments import Numbers, as_floats
 from safegap._linalg import DENSE, lapack, tiles
-from safegap.lipschitz._samples import Map, counted, evaluate, require_square
+from safegap.lipschitz._samples import Map, evaluate, read, require_square
 
 _ENTRIES_AT_ONCE = 2**18  # of Jacobians
 
 
-def local(f: Map, x: Numbers, *, symmetric: bool = False) -> Float[Array, " samples"]:
+def local(f: Map, x: Any, *, symmetric: bool = False) -> Float[Array, " samples"]:
     """Return the spectral norm of f's Jacobian at each sample, and NaN where it has none.
 
     Args:
-        f: Takes one sample, and returns an array or `(array, differentiable)`. It may also return
-            a solver's result, which stands for its gain K (X for a Lyapunov equation, the value
-            for a norm) and its `differentiable`.
-        x: `[samples, ...]`.
+        f: Takes one sample, and returns an array, a pytree or `(either, differentiable)`. It may
+            also return a solver's result, which stands for its gain (X for a Lyapunov equation,
+            the value for a norm) and its `differentiable`.
+        x: `[samples, ...]`, or a pytree of such arrays. A list or tuple of arrays counts as one
+            array, so put a model's parameters in a dict, a named tuple or a dataclass.
         symmetric: Allow only symmetric directions. The solvers ignore the others anyway.
 
     Returns:
@@ -30,13 +31,16 @@ def local(f: Map, x: Numbers, *, symmetric: bool = False) -> Float[Array, " samp
     >>> from safegap import lipschitz
     >>> lipschitz.local(lambda x: x**2, [1.0, -3.0]).tolist()
     [2.0, 6.0]
+    >>> lipschitz.local(lambda p: p["k"] / p["m"], {"k": [0.0], "m": [0.25]}).tolist()
+    [4.0]
     """
-    (samples,) = as_floats(x=x)
-    if counted("x", samples) == 0:
-        return jnp.zeros(0, samples.dtype)
+    (samples,) = read(x=x)
+    if len(samples.array) == 0:
+        return jnp.zeros(0, samples.array.dtype)
     if symmetric:
         require_square(samples)
-    return jax.jit(functools.partial(linearised, f, symmetric))(samples)[0]
+    of_array = functools.partial(linearised, lambda z: f(samples.restore(z)), symmetric)
+    return jax.jit(of_array)(samples.array)[0]
 
 
 def linearised(f: Map, symmetric: bool, x: Array) -> tuple[Array, Array, Array]:

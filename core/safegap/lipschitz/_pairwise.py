@@ -1,17 +1,19 @@
 """The largest difference quotient over all pairs of samples."""
 
 import dataclasses
-import math
+import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int32
 
-from safegap._control.arguments import Numbers, as_floats
+from safegap._arguments import Numbers
+from safegap._control.kernels.backend import backend
 from safegap._linalg import ieee, precise
-from safegap.lipschitz._samples import counted
-from safegap.lipschitz._steepest import steepest_pair
+from safegap.lipschitz._samples import as_rows, read
+from safegap.lipschitz._steepest_operation import Steepest
 
 
 @jax.tree_util.register_dataclass
@@ -27,17 +29,17 @@ class Pairwise:
     """How many samples were masked out or not finite."""
 
 
-def pairwise(x: Numbers, y: Numbers, valid: Numbers | None = None) -> Pairwise:
+def pairwise(x: Any, y: Any, valid: Numbers | None = None) -> Pairwise:
     """Return the largest `‖yᵢ − yⱼ‖/‖xᵢ − xⱼ‖`, with memory linear in the number of samples.
 
-    A matrix product screens each tile of pairs, with a bound on its own rounding error: in float32,
-    and again in float64 if that leaves many suspects. Every pair that might be the steepest is then
-    measured directly, so the result is exact for the values given. A tile has up to 1,024 samples
-    on a side on a CPU, and 4,096 on other devices.
+    A matrix product screens each tile of pairs, with a bound on its own rounding error. Every pair
+    that might be the steepest is then measured directly, so the result is exact for the values
+    given.
 
     Args:
-        x: `[samples, ...]`.
-        y: `[samples, ...]`. A sample that is not finite, such as a failed solve, is left out.
+        x: `[samples, ...]`, or a pytree of such arrays.
+        y: The same, or a solver's result, as for `local`. A sample that is not finite, such as a
+            failed solve, is left out.
         valid: `[samples]`, False for a sample to leave out.
 
     Returns:
@@ -48,24 +50,22 @@ def pairwise(x: Numbers, y: Numbers, valid: Numbers | None = None) -> Pairwise:
     >>> float(result.value), result.pair.tolist()
     (4.0, [1, 2])
     """
-    inputs, outputs = as_floats(x=x, y=y)
-    if counted("x", inputs) != counted("y", outputs):
-        raise ValueError(f"x has shape {inputs.shape} and y {outputs.shape}: their samples differ")
+    inputs, outputs = (samples.array for samples in read(x=x, y=y))
     mask = jnp.ones(len(inputs), bool) if valid is None else jnp.asarray(valid, bool)
     if mask.shape != (len(inputs),):
         raise ValueError(f"valid has shape {mask.shape} but x has shape {inputs.shape}")
-    return _pairwise(inputs, outputs, mask)
+    return _pairwise(inputs, outputs, mask, backend())
 
 
-@jax.jit
-def _pairwise(x: Array, y: Array, valid: Array) -> Pairwise:
-    x, y = (z.reshape(len(z), math.prod(z.shape[1:])) for z in (x, y))
+@functools.partial(jax.jit, static_argnums=3)
+def _pairwise(x: Array, y: Array, valid: Array, backend: str) -> Pairwise:
+    x, y = as_rows(x), as_rows(y)
     valid &= jnp.isfinite(x).all(1) & jnp.isfinite(y).all(1)
     skipped = (~valid).sum(dtype=jnp.int32)
     if len(x) < 2:
         return Pairwise(jnp.array(jnp.nan, x.dtype), jnp.full(2, -1, jnp.int32), skipped)
     (x, x_unit), (y, y_unit) = _scaled(x, valid), _scaled(y, valid)
-    pair = steepest_pair(*lax.stop_gradient((x, y)), valid)
+    (pair,) = Steepest(backend)(*lax.stop_gradient((x, y)), valid[:, None])
     rise, run = (jnp.linalg.norm(z[pair[0]] - z[pair[1]]) for z in (y, x))
     return Pairwise(jnp.where(pair[0] < 0, jnp.nan, rise / run * (y_unit / x_unit)), pair, skipped)
 

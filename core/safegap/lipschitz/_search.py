@@ -3,18 +3,17 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from safegap._control.arguments import Numbers, as_floats
 from safegap._linalg import DENSE, lapack
 from safegap.lipschitz._local import linearised
 from safegap.lipschitz._pairwise import pairwise
-from safegap.lipschitz._samples import Map, counted, evaluate, require_square
+from safegap.lipschitz._samples import Map, evaluate, read, require_square
 
 _SIGNAL = 100  # a pair's outputs differ by at least this many times f's error
 _HALVINGS = 10
@@ -28,8 +27,8 @@ class Search:
 
     value: Float[Array, ""]
     """`‖f(pair[0]) − f(pair[1])‖/‖pair[0] − pair[1]‖`, or NaN if no pair stood out from noise."""
-    pair: Float[Array, "2 ..."]
-    """The two inputs themselves, for anyone to evaluate again."""
+    pair: Any
+    """The two inputs themselves, along the first axis, for anyone to evaluate again."""
     growing: Bool[Array, ""]
     """The value still rose as the pair closed in, so the map may have no finite constant."""
     local: Float[Array, ""]
@@ -46,9 +45,9 @@ class _Pair(NamedTuple):
 
 def search(
     f: Map,
-    x: Numbers,
+    x: Any,
     *,
-    project: Callable[[Array], Array] | None = None,
+    project: Callable[[Any], Any] | None = None,
     symmetric: bool = False,
     error: float | None = None,
     starts: int = 8,
@@ -61,7 +60,7 @@ def search(
 
     Args:
         f: As for `local`.
-        x: `[samples, ...]`, from the set of tasks.
+        x: Samples from the set of tasks, as for `local`.
         project: Maps any input into that set. By default the set is the samples'
             bounding box, or with `symmetric`, the symmetric matrices whose eigenvalues lie within
             the samples' range.
@@ -80,16 +79,22 @@ def search(
     >>> print(f"{lipschitz.search(jnp.sin, [-1.0, 0.7, 2.0]).value:.2f}")
     1.00
     """
-    (samples,) = as_floats(x=x)
-    if counted("x", samples) == 0 or starts < 1 or steps < 0:
+    (samples,) = read(x=x)
+    array = samples.array
+    if len(array) == 0 or starts < 1 or steps < 0:
         raise ValueError(
-            f"needs a sample and a start, not x of shape {samples.shape}, {starts=}, {steps=}"
+            f"needs a sample and a start, not x of shape {array.shape}, {starts=}, {steps=}"
         )
     if symmetric:
         require_square(samples)
     if error is None:
-        error = 1e-5 if samples.dtype.itemsize == 8 else 1e-4
-    return jax.jit(functools.partial(_search, f, project, symmetric, error, starts, steps))(samples)
+        error = 1e-5 if array.dtype.itemsize == 8 else 1e-4
+    maps = (
+        lambda z: f(samples.restore(z)),
+        None if project is None else lambda z: samples.flatten(project(samples.restore(z))),
+    )
+    found = jax.jit(functools.partial(_search, *maps, symmetric, error, starts, steps))(array)
+    return dataclasses.replace(found, pair=samples.restore(found.pair))
 
 
 def _search(

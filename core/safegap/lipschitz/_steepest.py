@@ -33,7 +33,7 @@ _CPU = _Tiling(least=512, most=1024, strip=8, by_entry=True)
 # The host waits for the test of every loop, so each step must hold much work.
 _ACCELERATOR = _Tiling(least=4096, most=4096, strip=256, by_entry=False)
 
-_UNSCREENED = 256
+UNSCREENED = 256
 """Up to this many samples, measuring every pair takes less time than the screens would."""
 _TILES_ACROSS = 16
 """Half of each tile on the diagonal is wasted, so tiles grow only once there are this many."""
@@ -81,7 +81,7 @@ def steepest_pair(x: Array, y: Array, valid: Array) -> Array:
 
 def _steepest_pair(tiling: _Tiling, x: Array, y: Array, valid: Array) -> Array:
     count, strip = len(x), tiling.strip
-    if count <= _UNSCREENED:
+    if count <= UNSCREENED:
         everything = jnp.arange(count, dtype=jnp.int32)
         return _pair(_measure(tiling, x.T, y.T, valid, everything, jnp.int32(0), count))
 

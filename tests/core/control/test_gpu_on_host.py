@@ -72,7 +72,7 @@ def every_program(n, m, p):
         make = functools.partial(described, n=n, m=m, p=p, single=single)
         yield make(Kernel.SOLVE)
         for discrete in (True, False):
-            for kernel in set(Kernel) - {Kernel.SOLVE, Kernel.GAME}:
+            for kernel in set(native.EVERYWHERE) - {Kernel.SOLVE, Kernel.GAME}:
                 yield make(kernel, discrete=discrete, last=discrete == single)
             for least in (True, False):
                 yield make(Kernel.GAME, discrete=discrete, least=least, full=single and discrete)

@@ -14,12 +14,19 @@ from safegap._control.kernels.backend import TARGET
 
 LARGEST = 256
 """Beyond this many rows or columns, LAPACK's blocked routines win."""
+_STRIP = 192
+"""As `kStrip` in job.h."""
 
 
 class Kernel(enum.IntEnum):
     """As `Kernel` in job.h. The functions below have these names."""
 
-    RICCATI, LYAPUNOV, STEIN, SOLVE, PULL_BACK, GAME, NORM, LEAST_PUSH, LEAST_PULL = range(9)
+    RICCATI, LYAPUNOV, STEIN, SOLVE, PULL_BACK, GAME, NORM = range(7)
+    LEAST_PUSH, LEAST_PULL, STEEPEST = range(7, 10)
+
+
+EVERYWHERE = tuple(kernel for kernel in Kernel if kernel <= Kernel.NORM)
+"""The kernels that a GPU and the portable back end have too."""
 
 
 class Request(NamedTuple):
@@ -94,6 +101,12 @@ class Kernels(NamedTuple):
     ) -> contract.Norm:
         request = Request(Kernel.NORM, discrete)
         return contract.Norm(*self._run(request, [A, B, C, D], [(), (), *_VERDICT]))
+
+    def steepest(self, x: Array, y: Array) -> Sequence[Array]:
+        """From one matrix each, a slope and two indices for each strip of their columns."""
+        strips = -(-x.shape[2] // _STRIP)
+        results = [jax.ShapeDtypeStruct((strips,), t) for t in (x.dtype, jnp.int32, jnp.int32)]
+        return self.call(Request(Kernel.STEEPEST), [x, y], results)
 
     def _some(
         self,

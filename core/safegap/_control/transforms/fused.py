@@ -58,7 +58,7 @@ class Backward(Operation):
     def formula(self, *stacks: Array) -> Sequence[Array]:
         fixed = self.forward.fixed
         bars = [tiles.spread(x, tiles.count(*stacks)) for x in stacks[fixed:]]
-        shapes = self.outputs(*(x.shape[1:] for x in stacks))
+        shapes = self.outputs(*((x.shape[1], x.shape[2]) for x in stacks))
         dots = [jnp.zeros_like(bars[0], shape=(len(bars[0]), *shape)) for shape, _ in shapes]
 
         def forward(*dots: Array) -> list[Array]:

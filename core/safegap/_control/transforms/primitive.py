@@ -49,6 +49,10 @@ class Operation(abc.ABC):
     def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
         """Compute the results. Nothing here is differentiated or mapped."""
 
+    def suits_native(self, exported: bool, *shapes: tuple[int, ...]) -> bool:
+        """Whether the CPU's native kernel should take matrices of these shapes."""
+        return max(map(max, shapes)) <= native.LARGEST
+
     def formula(self, *stacks: Array) -> Sequence[Array]:
         """The same in JAX, for an operation whose kernel only the CPU has."""
         raise TypeError(f"{self} needs a kernel")
@@ -91,16 +95,16 @@ def _in_float64(function: Kernel, *stacks: Array) -> list[Array]:
 
 
 def _kernel(context: Any, operation: Operation, platform: str | None) -> Kernel | None:
-    name, size = operation.kernel, max(max(x.shape[1:]) for x in context.avals_in)
+    name, exported = operation.kernel, context.module_context.lowering_parameters.for_export
     if name == "in_float64":
         return _in_float64 if platform else lambda function, *stacks: function(*stacks)
-    wanted = operation.backend == "native"
-    if wanted and platform == "cpu" and size <= native.LARGEST:
+    wanted, shapes = operation.backend == "native", (x.shape[1:] for x in context.avals_in)
+    if wanted and platform == "cpu" and operation.suits_native(exported, *shapes):
         return getattr(native.CPU, name)
     if not hasattr(portable, name):
         return None
     # Fused code is for the GPU that is here, and an exported program may run on any.
-    if wanted and platform == "cuda" and not context.module_context.lowering_parameters.for_export:
+    if wanted and platform == "cuda" and not exported:
         return cuda.kernel(name)
     return functools.partial(getattr(portable, name), on_cpu=platform == "cpu")
 
