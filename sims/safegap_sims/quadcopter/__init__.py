@@ -9,5 +9,6 @@ from safegap_sims.quadcopter._env import STEPS as STEPS
 from safegap_sims.quadcopter._env import TARGET_HEIGHT as TARGET_HEIGHT
 from safegap_sims.quadcopter._env import TARGET_RANGE as TARGET_RANGE
 from safegap_sims.quadcopter._env import Flights, Quadcopter
+from safegap_sims.quadcopter._vehicle import Vehicle
 
-__all__ = ["Airspace", "Flights", "Quadcopter", "Wall"]
+__all__ = ["Airspace", "Flights", "Quadcopter", "Vehicle", "Wall"]

@@ -13,13 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from safegap_sims.quadcopter import _scalars, _vehicle
-from safegap_sims.quadcopter._vehicle import Body
+from safegap_sims.quadcopter import _mjcf, _scalars
+from safegap_sims.quadcopter._airspace import Airspace
+from safegap_sims.quadcopter._body import GRAVITY, Airframe, Body, kicked
+from safegap_sims.quadcopter._system import with_body
 
 try:
     with contextlib.redirect_stdout(io.StringIO()):  # MJX prints that it found no Warp
         from brax import base, math
-        from brax.envs.base import Env, State
+        from brax.envs import register_environment
+        from brax.envs.base import PipelineEnv, State
         from brax.io import html, mjcf
         from brax.mjx import pipeline as mjx
         from brax.spring import pipeline as spring
@@ -29,9 +32,9 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
-__all__ = ["Env", "State"]
+__all__ = ["PipelineEnv", "State", "register_environment"]
 
-Step = Callable[[Body, Sequence[Array]], Body]
+Step = Callable[[Body, Sequence[Array], Airframe], Body]
 """Advances a body under its four thrusts."""
 
 
@@ -49,7 +52,12 @@ def system(dt: float) -> Any:
 @functools.cache
 def _system(dt: float, _precision: Any) -> Any:
     # Brax's validator reads fields that MuJoCo 4 dropped. It skips a system without `mj_model`.
-    return load(_vehicle.model(dt)).replace(mj_model=None)
+    return load(_mjcf.model(dt)).replace(mj_model=None)
+
+
+def visible_system(dt: float, airspace: Airspace) -> Any:
+    """Return the system among its zones, with the `mj_model` that Brax's viewers need."""
+    return load(_mjcf.model(dt, airspace))
 
 
 @functools.cache
@@ -58,7 +66,8 @@ def spring_step(dt: float, *, unroll: bool = True) -> Step:
 
     That pipeline has neither motors on a free body nor a gyroscopic term, so they act as impulses.
     Half come before its step and half after, which is second order. With all of them before, the
-    pose runs half a step ahead, and a pilot that learned so clips walls on `mjx`.
+    pose runs half a step ahead, and a pilot that learned so clips walls on `mjx`. Between the
+    impulses the body coasts, which is the same for every vehicle.
     """
 
     def coast(coordinates: Array) -> Array:
@@ -78,10 +87,10 @@ def spring_step(dt: float, *, unroll: bool = True) -> Step:
         except NotImplementedError as error:
             warnings.warn(f"the quadcopter is slower on this JAX: {error}", stacklevel=3)
 
-    def step(body: Body, forces: Sequence[Array]) -> Body:
+    def step(body: Body, forces: Sequence[Array], frame: Airframe) -> Body:
         # Brax applies a whole step of gravity first, so half of it is moved to the end.
-        moved = advance(jax.tree.leaves(_vehicle.kicked(body, forces, dt / 2, -_vehicle.GRAVITY)))
-        return _vehicle.kicked(Body.of(moved[:7], moved[7:]), forces, dt / 2, _vehicle.GRAVITY)
+        moved = advance(jax.tree.leaves(kicked(body, forces, frame, dt / 2, -GRAVITY)))
+        return kicked(Body.of(moved[:7], moved[7:]), forces, frame, dt / 2, GRAVITY)
 
     return jax.jit(_fenced(step) if unroll else step)
 
@@ -93,10 +102,10 @@ def _fenced(step: Step) -> Step:
     repeats the step, which costs less than storing its hundred intermediate values.
     """
 
-    def fenced(body: Body, forces: Sequence[Array]) -> Body:
+    def fenced(*arguments: Any) -> Body:
         if jax.default_backend() != "cpu":
-            return step(body, forces)
-        return lax.cond(lax.optimization_barrier(True), step, lambda body, _: body, body, forces)
+            return step(*arguments)
+        return lax.cond(lax.optimization_barrier(True), step, lambda body, *_: body, *arguments)
 
     return jax.checkpoint(fenced, prevent_cse=False)
 
@@ -106,8 +115,8 @@ def mjx_step(dt: float) -> Step:
     """Return a Runge-Kutta step, in which MuJoCo also applies the rotors."""
 
     @jax.custom_jvp
-    def step(body: Body, forces: Sequence[Array]) -> Body:
-        sys, dtype = system(dt), body.position[0].dtype
+    def step(body: Body, forces: Sequence[Array], frame: Airframe) -> Body:
+        sys, dtype = with_body(system(dt), frame), body.position[0].dtype
         q, qd, control = (x.astype(float) for x in (*body.coordinates(), jnp.stack(forces)))
         with jax.numpy_rank_promotion("allow"):
             state = mjx.step(sys, mjx.init(sys, q, qd), control)

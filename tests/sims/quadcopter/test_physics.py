@@ -9,8 +9,9 @@ import pytest
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
-from safegap_sims.quadcopter import Quadcopter, _brax, _scalars, _vehicle
-from safegap_sims.quadcopter._vehicle import Body
+from safegap_sims.quadcopter import Quadcopter, _brax, _scalars
+from safegap_sims.quadcopter._body import Body
+from safegap_sims.quadcopter._vehicle import CRAZYFLIE
 
 DT, G, MASS, INERTIA = 0.02, 9.81, 0.027, np.array([1.4e-5, 1.4e-5, 2.17e-5])
 REST = np.array([0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0.0])  # Brax's q and qd
@@ -47,13 +48,13 @@ def analytic(state, speeds, seconds):
 def stepper(engine, dt):
     step = {"spring": _brax.spring_step, "mjx": _brax.mjx_step}[engine](dt)
     return jax.jit(
-        lambda y, f: jnp.concatenate(step(Body.of(y[:7], y[7:]), tuple(f)).coordinates())
+        lambda y, f: jnp.concatenate(step(Body.of(y[:7], y[7:]), tuple(f), CRAZYFLIE).coordinates())
     )
 
 
 def simulate(engine, state, action, steps, dt=DT):
     """Hold an action. None stops the rotors."""
-    forces = np.zeros(4) if action is None else np.array(_vehicle.thrusts(np.array(action, float)))
+    forces = np.zeros(4) if action is None else np.array(CRAZYFLIE.forces(np.array(action, float)))
     for _ in range(steps):
         state = stepper(engine, dt)(state, forces)
     return with_matrix(np.asarray(state))
@@ -134,7 +135,7 @@ def test_the_unrolled_step_is_braxs_own():
     for _ in range(20):
         y, forces = 3 * random.normal(size=13), random.uniform(0, 0.15, 4)
         y[3:7] /= np.linalg.norm(y[3:7])
-        expected = jax.tree.leaves(plain(Body.of(y[:7], y[7:]), tuple(forces)))
+        expected = jax.tree.leaves(plain(Body.of(y[:7], y[7:]), tuple(forces), CRAZYFLIE))
         np.testing.assert_allclose(stepper("spring", DT)(y, forces), expected, atol=1e-12)
     program = str(jax.make_jaxpr(stepper("spring", DT))(y, forces))
     assert "dot_general" not in program  # which the fallback has
