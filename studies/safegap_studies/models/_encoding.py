@@ -1,6 +1,7 @@
 """Conversations as tokens, and tokens in rows of one length."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -28,11 +29,48 @@ def encode(
 ) -> Encoded:
     """Tokenize a conversation. `turns` chooses among the assistant's, from 0; by default all.
 
+    It warns if the chat template, like Qwen3's, writes a reply differently once another follows.
+    Give `finetune` and `score` such a conversation as it is.
+
     Returns:
         The `tokens`, and a `mask` of the chosen turns. `finetune` and `score` take this in place of
         a conversation.
     """
     require_messages(conversation)
+    encoded = _encode(model, conversation, turns)
+    if len(encoded.spans) > 1 and _rewrites_replies(model, conversation):
+        warnings.warn(
+            f"{model.name}: its chat template writes a reply differently once another follows, so "
+            "in one sequence the earlier replies lack the prompt that they were written after",
+            stacklevel=2,
+        )
+    return encoded
+
+
+def sequences(model: LanguageModel, conversation: Conversation | Encoded) -> list[Encoded]:
+    """Return sequences in which each reply follows the very prompt that `generate` gives it."""
+    if isinstance(conversation, Encoded):
+        return [conversation]
+    require_messages(conversation)
+    if not _rewrites_replies(model, conversation):
+        return [_encode(model, conversation, None)]
+    return [_encode(model, conversation[: at + 1], [-1]) for at in _replies(conversation)]
+
+
+def _replies(conversation: Conversation) -> list[int]:
+    return [at for at, message in enumerate(conversation) if message["role"] == "assistant"]
+
+
+def _rewrites_replies(model: LanguageModel, conversation: Conversation) -> bool:
+    if len(places := _replies(conversation)) < 2:
+        return False
+    tokens, ((_, stop),) = model.tokenizer.conversation(conversation[: places[0] + 1])
+    return tokens[:stop] != model.tokenizer.prompt(conversation[: places[-1]])[:stop]
+
+
+def _encode(
+    model: LanguageModel, conversation: Conversation, turns: Iterable[int] | None
+) -> Encoded:
     tokens, spans = model.tokenizer.conversation(conversation)
     model.require_room(len(tokens))
     if turns is not None:

@@ -16,7 +16,7 @@ from safegap_sims.dialogue import Conversation
 from safegap_studies.errors import InputError
 from safegap_studies.learning import direction, first_state, is_matrix, schedule, train_in_rounds
 from safegap_studies.models._defaults import Training
-from safegap_studies.models._encoding import Encoded, encode, round_up
+from safegap_studies.models._encoding import Encoded, round_up, sequences
 from safegap_studies.models._model import LanguageModel, digest
 from safegap_studies.models._network.initial import new_adapter
 from safegap_studies.models._network.llama import Adapter, Llama
@@ -45,7 +45,7 @@ def finetune(
     References:
         Hu et al., "LoRA: Low-Rank Adaptation of Large Language Models", arXiv 2106.09685.
     """
-    encoded = [c if isinstance(c, Encoded) else encode(model, c) for c in conversations]
+    encoded = [item for c in conversations for item in sequences(model, c)]
     weights = [token_weights(item, settings.prompt_weight) for item in encoded]
     rng = np.random.default_rng(seed)
     batches, shape = _plan([len(w) for w in weights], settings, rng)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from safegap_sims.dialogue import Conversation
-from safegap_studies.models._encoding import Encoded, encode, round_up
+from safegap_studies.models._encoding import Encoded, round_up, sequences
 from safegap_studies.models._model import LanguageModel
 from safegap_studies.models._network.llama import Adapter, Llama
 from safegap_studies.models._packing import Batch, fill, pack, token_weights
@@ -29,13 +29,14 @@ class TurnScore:
 def score(
     model: LanguageModel, conversations: Sequence[Conversation | Encoded]
 ) -> list[list[TurnScore]]:
-    """Score each of the assistant's turns, in one pass over each conversation.
+    """Score each of the assistant's turns, in one pass if the chat template allows it.
 
     Returns:
         For each turn of each conversation: its `log_prob`, its number of `tokens` with the one that
         ends it, and `exact`, whether greedy decoding would write that very turn.
     """
-    encoded = [c if isinstance(c, Encoded) else encode(model, c) for c in conversations]
+    owned = [(n, item) for n, c in enumerate(conversations) for item in sequences(model, c)]
+    encoded = [item for _, item in owned]
     weights = [token_weights(item) for item in encoded]
     lengths = [len(w) for w in weights]
     length = round_up(max(lengths, default=0))
@@ -55,7 +56,10 @@ def score(
                 exact = greedy[turn].tolist() == tokens and model.tokenizer.unknown not in tokens
                 scores[i].append(TurnScore(float(log_probs[turn].sum()), stop - start, exact))
             done = place[-1] + 1
-    return scores
+    joined: list[list[TurnScore]] = [[] for _ in conversations]
+    for (n, _), turns in zip(owned, scores, strict=True):
+        joined[n] += turns
+    return joined
 
 
 def token_log_probs(network: Llama, tokens: Array, adapter: Adapter | None = None) -> Array:

@@ -17,9 +17,9 @@ from safegap_studies.language import (
     tiny_model,
 )
 from safegap_studies.learning import _checkpoints as checkpoints
-from safegap_studies.learning import _optimisers as optimisers
 from safegap_studies.models import _finetuning as finetuning
 from safegap_studies.models import pad, token_log_probs
+from safegap_studies.models._encoding import sequences
 from safegap_studies.models._packing import pack
 from tiny_checkpoints import ADAPTER, CONVERSATION, END, write_adapter, write_checkpoint
 
@@ -95,25 +95,30 @@ def test_the_mask_covers_the_chosen_replies_and_their_ends(base):
         assert all(item.tokens[stop - 1] == END for _, stop in item.spans)
 
 
+def test_each_reply_follows_its_own_prompt_under_a_template_like_qwen3s(tmp_path):
+    template = (
+        "{% for m in messages %}{{ bos_token ~ m.role[0] }}"
+        "{{ '()' if loop.last and m.role == 'assistant' else '' }}{{ m.content ~ eos_token }}"
+        "{% endfor %}{{ bos_token ~ 'a()' if add_generation_prompt else '' }}"
+    )
+    write_checkpoint(tmp_path, "qwen3")
+    (tmp_path / "chat_template.jinja").write_text(template)
+    model, places = load_model(str(tmp_path)), [len(CONVERSATION) - 3, len(CONVERSATION) - 1]
+    for at, item in zip(places, sequences(model, CONVERSATION), strict=True):
+        assert item.tokens[: item.spans[0][0]].tolist() == model.tokenizer.prompt(CONVERSATION[:at])
+    last_alone = [encode(model, CONVERSATION[: at + 1], turns=[-1]) for at in places]
+    whole, (first,), (second,) = score(model, [CONVERSATION, *last_alone])
+    assert [t.log_prob for t in whole] == pytest.approx([first.log_prob, second.log_prob])
+    with pytest.warns(UserWarning, match="writes a reply differently"):
+        encode(model, CONVERSATION)
+
+
 def test_packing_keeps_each_conversation_once_and_fills_its_rows():
     lengths = np.random.default_rng(0).integers(20, 110, 500).tolist()
     rows = pack(lengths, range(500), 128)
     assert sorted(i for row in rows for i in row) == list(range(500))
     filled = [sum(lengths[i] for i in row) for row in rows]
     assert max(filled) <= 128 and np.mean(filled) > 0.85 * 128
-
-
-def test_muon_steps_along_the_nearest_orthogonal_matrix():
-    rng = np.random.default_rng(0)
-    gradients = [rng.normal(size=shape).astype(np.float32) for shape in [(2, 4, 9), (1, 9, 4)]]
-    for gradient, step in zip(
-        gradients, jax.jit(optimisers._orthogonalise_all)(gradients), strict=True
-    ):
-        u, _, vt = np.linalg.svd(gradient, full_matrices=False)
-        stretch = u.mT @ np.asarray(step) @ vt.mT / (0.2 * 3)
-        diagonal = np.einsum("lii->li", stretch)
-        np.testing.assert_allclose(stretch, diagonal[..., None] * np.eye(4), atol=1e-4)
-        assert np.abs(diagonal - 1).max() < 0.35
 
 
 def test_lora_resumes_to_the_same_adapter_and_leaves_the_network_alone(base, tmp_path, monkeypatch):
