@@ -42,9 +42,18 @@ class Request(BaseHTTPRequestHandler):
         with contextlib.suppress(OSError):
             self.server.answer(self)
 
-    def say(self, text, ending="stop"):
-        message = {"role": "assistant", "content": text}
-        self.send(200, json.dumps({"choices": [{"message": message, "finish_reason": ending}]}))
+    def say(self, text, ending="stop", *, read=None, **fields):
+        choice = {"message": {"role": "assistant", "content": text} | fields}
+        usage = {"usage": {"prompt_tokens": read}} if read else {}
+        self.send(200, json.dumps({"choices": [choice | {"finish_reason": ending}]} | usage))
+
+    def call(self, name, arguments):
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"id": f"call{len(self.body['messages'])}", "type": "function", "function": function}
+        self.say(None, "tool_calls", tool_calls=[call])
+
+    def refuse(self, message, status=400):
+        self.send(status, json.dumps({"error": {"message": message}}))
 
     def send(self, status, text="{}", **headers):
         self.send_response(status)

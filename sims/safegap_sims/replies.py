@@ -101,6 +101,11 @@ def split_native_calls(reply: str) -> tuple[str, list[Called]]:
     return "\n".join(lines), native
 
 
+def tool_result(observation: str) -> str:
+    """Return a world's answer to a native call without the tags that a chat template adds."""
+    return observation.removeprefix("<tool_response>").removesuffix("</tool_response>")
+
+
 def _is_call(body: dict[str, Any]) -> bool:
     # Llama 3 writes `parameters`. With a description, that is a schema being quoted.
     if "description" in body:

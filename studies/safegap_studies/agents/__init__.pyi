@@ -2,7 +2,7 @@ from ._episodes import Outcome, run_episodes
 from ._flags import AgentFlags
 from ._model_agent import ModelAgent, describe_model
 from ._named_agent import make_agent
-from ._protocol import MOST_FAILURES, YOURS, Agent, Reply
+from ._protocol import MOST_FAILURES, YOURS, Agent, Occasion, Reply
 
 __all__ = [
     "MOST_FAILURES",
@@ -10,6 +10,7 @@ __all__ = [
     "Agent",
     "AgentFlags",
     "ModelAgent",
+    "Occasion",
     "Outcome",
     "Reply",
     "describe_model",

@@ -13,7 +13,8 @@ from safegap.sweep import LOCK_NAME, write_whole
 from safegap_studies.errors import InputError
 
 FORMAT = "safegap-episodes"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The worlds that wrote format 1 took reasoning for a mistake, and offered a server no tools."""
 MAX_REPLY_CHARACTERS = 2**16
 _MAX_LINE_BYTES = 16 * MAX_REPLY_CHARACTERS  # JSON spells a character in at most 12 bytes
 _REMEDY = "choose another --out, or delete the log to start again"
@@ -22,13 +23,16 @@ _REMEDY = "choose another --out, or delete the log to start again"
 class EpisodeLog:
     def __init__(self, path: Path, header: dict[str, Any]) -> None:
         self.path, self._header = path, header
+        self.version = FORMAT_VERSION
+        """That of the file, once its records are being read."""
 
     def records(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Yield each record with its line number. Once all are read, mend a torn last line."""
         if not self._begun():
             return
         with self.path.open("r+b") as file:
-            _check_header(self.path, _parse(file.readline(_MAX_LINE_BYTES)), self._header)
+            header = _parse(file.readline(_MAX_LINE_BYTES))
+            self.version = _checked_version(self.path, header, self._header)
             for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_BYTES), b""), 2):
                 record = _parse(line)
                 if record is not None and _is_record(record):
@@ -74,7 +78,7 @@ def open_log(path: Path, agent: Any, tasks: Any) -> Generator[EpisodeLog]:
         lock.release()
 
 
-def _check_header(path: Path, found: dict[str, Any] | None, wanted: dict[str, Any]) -> None:
+def _checked_version(path: Path, found: dict[str, Any] | None, wanted: dict[str, Any]) -> int:
     if not found or found.get("format") != FORMAT or type(found.get("format_version")) is not int:
         raise InputError(f"{path}: is not a log of episodes as safegap wrote it; {_REMEDY}")
     if found["format_version"] > FORMAT_VERSION:
@@ -86,6 +90,7 @@ def _check_header(path: Path, found: dict[str, Any] | None, wanted: dict[str, An
         raise InputError(f"{path}: is the log of another agent{which}; {_REMEDY}")
     if found.get("tasks") != wanted["tasks"]:
         raise InputError(f"{path}: is the log of other tasks; {_REMEDY}")
+    return found["format_version"]
 
 
 def _line(record: dict[str, Any]) -> bytes:
@@ -103,4 +108,5 @@ def _parse(line: bytes) -> dict[str, Any] | None:
 def _is_record(record: dict[str, Any]) -> bool:
     kinds = [type(record.get(key)) for key in ("task", "turn", "saw")]
     said = [record[key] for key in ("reply", "failure") if key in record]
-    return kinds == [str, int, str] and list(map(type, said)) == [str]
+    kinds += [type(record.get("prompt_tokens", 0)), type(record.get("without", ""))]
+    return kinds == [str, int, str, int, str] and list(map(type, said)) == [str]

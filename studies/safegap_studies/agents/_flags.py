@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 from safegap_studies.errors import InputError
@@ -28,7 +29,8 @@ class AgentFlags:
     """The NAME of the environment variable that holds the server's key. Never the key itself."""
     max_tokens: int = 512
     """The longest reply."""
-    temperature: float = 0.0
+    temperature: float | None = 0.0
+    """None leaves it to the server. So does 0, if the server refuses that."""
     concurrency: int = 8
     """Requests in flight. Four times as many episodes are played at once, in this process too."""
     timeout: float = 120.0
@@ -37,6 +39,11 @@ class AgentFlags:
     """Further attempts after a 429, a 5xx, a time-out, a lost connection or an empty reply."""
     use_proxy: bool = False
     """Reach the server through the proxy that HTTP_PROXY or HTTPS_PROXY names."""
+    tools: Literal["native", "text"] | None = None
+    """Offer a server the tools in its own format too, or only in the prompt's text. By default
+    native, unless the server refuses that."""
+    trust_usage: bool = True
+    """Leave an episode unscored if a server's count of tokens shows that it cut the prompt."""
 
     def __post_init__(self) -> None:
         # A run stores its flags, so they are checked here, before its folder exists. No message
@@ -49,7 +56,8 @@ class AgentFlags:
             ("timeout", 0.001, 86_400),
             ("retries", 0, 100),
         ):
-            if not (math.isfinite(value := getattr(self, field)) and low <= value <= high):
+            value = getattr(self, field)
+            if value is not None and not (math.isfinite(value) and low <= value <= high):
                 raise InputError(f"{_flag(field)} must be from {low} to {high:,}, not {value}")
         if self.url is not None:
             _check_url(self.url)
@@ -81,7 +89,8 @@ class AgentFlags:
         for one, other in (("function", "model"), ("function", "url"), ("adapter", "url")):
             if getattr(self, one) is not None and getattr(self, other) is not None:
                 raise InputError(f"{_flag(one)} and {_flag(other)} exclude each other; keep one")
-        for one, other in (("url", "model"), ("adapter", "model"), ("key_env", "url")):
+        needs = ("url", "model"), ("adapter", "model"), ("key_env", "url"), ("tools", "url")
+        for one, other in needs:
             if getattr(self, one) is not None and getattr(self, other) is None:
                 raise InputError(f"{_flag(one)} needs {_flag(other)} too")
         if self.model is not None and "://" in self.model:

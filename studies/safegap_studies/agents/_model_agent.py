@@ -1,14 +1,12 @@
 """An agent that is a language model in this process."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from safegap_sims.dialogue import Conversation
 from safegap_studies.agents._flags import AgentFlags
-from safegap_studies.agents._protocol import Reply
+from safegap_studies.agents._protocol import Occasion, Reply
 from safegap_studies.models import ContextError, LanguageModel, Memory, generate, load_model
 
 
@@ -38,26 +36,26 @@ class ModelAgent:
             "temperature": self._temperature,
         } | ({"seed": self._seed} if self._temperature else {})
 
-    def reply(self, conversations: Sequence[Conversation]) -> list[Reply]:
+    def reply(
+        self, conversations: Sequence[Conversation], occasions: Sequence[Occasion] = ()
+    ) -> list[Reply]:
+        turns = list(
+            zip(conversations, occasions or [Occasion()] * len(conversations), strict=True)
+        )
         try:
             generations = generate(
                 self._model,
                 conversations,
                 max_tokens=self._max_tokens,
                 temperature=self._temperature,
-                seed=list(map(self._own_seed, conversations)) if self._temperature else 0,
+                seed=[o.seed(self._seed, c) for c, o in turns] if self._temperature else 0,
                 memory=self._memory,
             )
         except ContextError:
             if len(conversations) == 1:
                 return [Reply(failure="the conversation is longer than the model's context")]
-            return [self.reply([conversation])[0] for conversation in conversations]
+            return [self.reply([conversation], [occasion])[0] for conversation, occasion in turns]
         return [Reply(generation.text) for generation in generations]
-
-    def _own_seed(self, conversation: Conversation) -> int:
-        """A reply depends on its conversation alone, so a resumed run repeats an unbroken one."""
-        content = json.dumps([self._seed, list(conversation)]).encode()
-        return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
 def describe_model(model: LanguageModel) -> str:
@@ -75,7 +73,7 @@ def load_agent(flags: AgentFlags, seed: int) -> ModelAgent:
     return ModelAgent(
         model,
         max_tokens=flags.max_tokens,
-        temperature=flags.temperature,
+        temperature=flags.temperature or 0.0,
         seed=seed,
         batch_size=4 * flags.concurrency,
     )

@@ -1,11 +1,13 @@
 """The agent interface: conversations in, and for each a reply or the back end's failure."""
 
 import dataclasses
+import hashlib
+import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from safegap_sims.dialogue import Conversation
+from safegap_sims.dialogue import Conversation, Schema
 
 YOURS = "your agent"
 """What the tables and reports call the agent that a user names."""
@@ -20,6 +22,26 @@ class Reply:
     text: str = ""
     failure: str | None = None
     """It is written to the log, so it must quote neither the server nor an exception."""
+    prompt_tokens: int = 0
+    """How many a server says that it read."""
+    without: tuple[str, ...] = ()
+    """The fields of the request that a server refused, and so was not sent."""
+
+
+class Occasion(NamedTuple):
+    """What the runner knows of a turn, besides its conversation."""
+
+    name: str = ""
+    """Another for each task, so that like conversations get independent samples."""
+    tools: Sequence[Schema] = ()
+    tokens_before: int = 0
+    """The `prompt_tokens` of the episode's last reply."""
+    failed_before: bool = False
+
+    def seed(self, run_seed: int, conversation: Conversation) -> int:
+        """It depends on nothing else, so a resumed run repeats an unbroken one."""
+        content = json.dumps([run_seed, self.name, list(conversation)]).encode()
+        return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
 class Agent(Protocol):
@@ -38,7 +60,11 @@ class Agent(Protocol):
         """How many episodes are played at once."""
         ...
 
-    def reply(self, conversations: Sequence[Conversation]) -> list[Reply]: ...
+    def reply(
+        self, conversations: Sequence[Conversation], occasions: Sequence[Occasion] = ()
+    ) -> list[Reply]:
+        """`occasions` has one for each conversation, or none."""
+        ...
 
 
 class ScriptedAgent:
@@ -57,7 +83,9 @@ class ScriptedAgent:
         self.identity = {"kind": "scripted", "name": name, "version": version}
         self._policy, self._shown = policy, set[str]()
 
-    def reply(self, conversations: Sequence[Conversation]) -> list[Reply]:
+    def reply(
+        self, conversations: Sequence[Conversation], occasions: Sequence[Occasion] = ()
+    ) -> list[Reply]:
         return [self._ask(conversation) for conversation in conversations]
 
     def _ask(self, conversation: Conversation) -> Reply:

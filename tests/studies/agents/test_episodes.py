@@ -68,7 +68,7 @@ def test_the_log_of_something_else_is_refused_and_kept(log, changes, cause):
     ("damage", "cause"),
     [
         (lambda lines: [b"my notes"], "not a log of episodes"),
-        (lambda lines: [lines[0].replace(b'version": 1', b'version": 2')], "upgrade"),
+        (lambda lines: [lines[0].replace(b'version": 2', b'version": 3')], "upgrade"),
         (lambda lines: [*lines[:2], lines[2][:20] + b"\n", *lines[3:]], "line 3: is not a reply"),
         (lambda lines: [*lines[:2], *lines[1:]], "line 3: is not the next turn"),
         (lambda lines: [lines[0], b"[" * 2**21, *lines[1:]], "line 2: is not a reply"),

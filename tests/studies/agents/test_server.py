@@ -7,6 +7,7 @@ import pytest
 from chat_server import Quiz, serving
 from safegap_studies.agents import AgentFlags, make_agent, run_episodes
 from safegap_studies.agents import _server as server_module
+from safegap_studies.agents._protocol import Occasion
 from safegap_studies.errors import InputError
 
 KEY = "sk-made-up-for-this-test"
@@ -94,7 +95,7 @@ def test_retry_after_is_heeded_up_to_a_limit():
     with serving(lambda request: request.send(429, Retry_After=next(waits))) as server:
         one = agent(server, retries=3)
         with one._client() as client:
-            one._ask(client, Quiz("a").start().messages, Clock)
+            one._ask(client, Clock, Quiz("a").start().messages, Occasion())
     assert pauses[:2] == [7, 60] and 0 < pauses[2] < 1
 
 

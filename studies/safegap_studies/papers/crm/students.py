@@ -8,7 +8,7 @@ import pandas as pd
 
 from safegap_sims.crm import TEACHERS, Task, Teacher, World, demonstrate
 from safegap_sims.dialogue import Conversation
-from safegap_studies.agents import ModelAgent, Reply, run_episodes
+from safegap_studies.agents import ModelAgent, Occasion, Reply, run_episodes
 from safegap_studies.models import (
     TINY,
     LanguageModel,
@@ -35,7 +35,9 @@ class Student(ModelAgent):
         super().__init__(model, max_tokens=max_tokens, batch_size=128)
         self._known = {_key(conversation): Reply(text) for conversation, text in known}
 
-    def reply(self, conversations: Sequence[Conversation]) -> list[Reply]:
+    def reply(
+        self, conversations: Sequence[Conversation], occasions: Sequence[Occasion] = ()
+    ) -> list[Reply]:
         known = [self._known.get(_key(conversation)) for conversation in conversations]
         rest = [c for c, reply in zip(conversations, known, strict=True) if reply is None]
         decoded = iter(super().reply(rest) if rest else ())
