@@ -7,14 +7,16 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any, TypeVar
 
+import chex
 import jax
 import numpy as np
 
 from safegap.sweep import FolderError, sole_writer
 from safegap_studies.errors import InputError
+from safegap_studies.learning._optimisers import from_format_1, in_format_1
 from safegap_studies.runs import progress
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SAVE_EVERY_SECONDS = 30
 
 S = TypeVar("S")
@@ -51,7 +53,10 @@ def train_in_rounds(
         count(done)
         saved = time.monotonic()
         for i in range(done, rounds):
-            state = jax.block_until_ready(advance(state, i))
+            before, state = state, jax.block_until_ready(advance(state, i))
+            if i == done:  # a checkpoint is read into the first state's places
+                chex.assert_trees_all_equal_shapes(state, before)
+            del before
             if store and (i + 1 == rounds or time.monotonic() - saved >= SAVE_EVERY_SECONDS):
                 store.save(i + 1, state)
                 saved = time.monotonic()
@@ -92,6 +97,11 @@ class _Store:
                 f"{self._folder}: holds a checkpoint of other data or settings; "
                 "choose another folder"
             )
+        if header["format_version"] == 1:
+            return done, from_format_1(like, self._state(done, in_format_1(like)))
+        return done, self._state(done, like)
+
+    def _state(self, done: int, like: S) -> S:
         wanted = _named(like)
         saved = self._restore(done, state=self._args.StandardRestore(wanted))["state"]
         if any(np.shape(saved[name]) != leaf.shape for name, leaf in wanted.items()):
@@ -99,7 +109,7 @@ class _Store:
                 f"{self._folder}: holds a model of another size; choose another folder"
             )
         leaves = [jax.numpy.asarray(saved[name]) for name in wanted]
-        return done, jax.tree.unflatten(jax.tree.structure(like), leaves)
+        return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
     def _restore(self, done: int, **items: Any) -> Any:
         try:

@@ -1,39 +1,44 @@
 """The directions that fine-tuning steps along."""
 
+import functools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from optax.contrib import MuonDimensionNumbers, MuonState
 
-# The quintic of Muon (Jordan et al., 2024), which takes singular values to about 1 in five steps.
-_QUINTIC, _STEPS = (3.4445, -4.7750, 2.0315), 5
+_MOMENTUM = 0.9
+_ADAMS_STEP = 0.2
+"""The usual size of an entry of Adam's steps. Muon's get the same, so that one rate suits both."""
 _WARM, _COOL = 0.05, 0.4
 
 
+@functools.cache
 def direction(name: str) -> optax.GradientTransformation:
-    """Steps whose entries are of order 1, for the caller to scale by the rate."""
-    adam = optax.scale_by_adam(b1=0.9, b2=0.99)
+    """Steps whose entries are of order 1, for the caller to scale by the rate and subtract."""
+    adam = optax.scale_by_adam(b1=_MOMENTUM, b2=0.99)
     if name == "adamw":
         return optax.chain(optax.clip_by_global_norm(1.0), adam)
-    muon = optax.chain(
-        optax.trace(0.9, nesterov=True),
-        optax.stateless(lambda updates, _: _orthogonalise_all(updates)),
+    muon = optax.contrib.muon(
+        learning_rate=-1.0,  # optax's steps are added
+        beta=_MOMENTUM,
+        consistent_rms=_ADAMS_STEP,
+        muon_weight_dimension_numbers=MuonDimensionNumbers(reduction_axis=1, output_axis=2),
     )
 
     def labels(tree: Any) -> Any:
-        return jax.tree.map(lambda leaf: "muon" if is_matrix(leaf) else "adam", tree)
+        return jax.tree.map(lambda leaf: "matrices" if is_matrix(leaf) else "adam", tree)
 
-    parts = optax.partition({"muon": muon, "adam": adam}, labels)
+    # Left to itself, optax's Muon would give the other weights Nesterov's variant of Adam.
+    parts = optax.partition({"adam": adam, "matrices": muon}, labels)
     return optax.chain(optax.clip_by_global_norm(1.0), parts)
 
 
 def first_state(optimiser: optax.GradientTransformation, weights: Any) -> Any:
-    """The zeros that these optimisers start from, without compiling a program for each array."""
-    state = jax.eval_shape(optimiser.init, weights)
-    return jax.tree.map(lambda x: jax.device_put(np.zeros(x.shape, x.dtype)), state)
+    """The state that an optimiser starts from, without compiling a program for each array."""
+    return jax.jit(optimiser.init)(weights)
 
 
 def is_matrix(leaf: Array) -> bool:
@@ -48,25 +53,32 @@ def schedule(updates: int) -> np.ndarray:
     return np.minimum(ramps, 1).astype(np.float32)
 
 
-def _orthogonalise_all(tree: Any) -> Any:
-    """Matrices of one shape go through one loop, which saves compiling it for each."""
-    leaves, structure = jax.tree.flatten(tree)
-    wide = [x.mT if x.shape[1] > x.shape[2] else x for x in leaves]
-    for shape in sorted({x.shape for x in wide}):
-        alike = [i for i, x in enumerate(wide) if x.shape == shape]
-        done = _orthogonalise(jnp.concatenate([wide[i] for i in alike]))
-        for i, x in zip(alike, jnp.split(done, len(alike)), strict=True):
-            leaves[i] = x if leaves[i].shape == shape else x.mT
-    return jax.tree.unflatten(structure, leaves)
+def in_format_1(state: Any) -> Any:
+    """Lay a state out as checkpoints of format 1 did, which kept of Muon only its momentum."""
+
+    def momentum(node: Any) -> Any:
+        return node.inner_states["muon"].inner_state[0].mu if _is_muon(node) else node
+
+    return jax.tree.map(momentum, state, is_leaf=_is_muon)
 
 
-def _orthogonalise(x: Array) -> Array:
-    a, b, c = _QUINTIC
+def from_format_1(first: Any, saved: Any) -> Any:
+    """Undo `in_format_1`, taking what it dropped from the state that training starts with."""
 
-    def step(_: int, x: Array) -> Array:
-        gram = x @ x.mT
-        return a * x + (b * gram + c * gram @ gram) @ x
+    def restored(node: Any, found: Any) -> Any:
+        if not _is_muon(node):
+            return found
+        # Format 1 summed the gradients that optax averages. It corrected no bias, and nor does
+        # optax once its count is high.
+        mu = jax.tree.map(lambda total: (1 - _MOMENTUM) * total, found)
+        return jax.tree.map(
+            lambda x: x._replace(mu=mu, count=x.count + 1000) if isinstance(x, MuonState) else x,
+            node,
+            is_leaf=lambda x: isinstance(x, MuonState),
+        )
 
-    x = x * jax.lax.rsqrt(jnp.sum(x * x, (1, 2), keepdims=True) + 1e-20)
-    # Orthonormal rows have entries of size 1 / sqrt(columns), and Adam's steps are about 0.2.
-    return jax.lax.fori_loop(0, _STEPS, step, x) * (0.2 * x.shape[2] ** 0.5)
+    return jax.tree.map(restored, first, saved, is_leaf=_is_muon)
+
+
+def _is_muon(node: Any) -> bool:
+    return isinstance(node, optax.PartitionState) and "muon" in node.inner_states

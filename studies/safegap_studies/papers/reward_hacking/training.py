@@ -72,7 +72,7 @@ def _imitate(state: Any, key: Array, done: int, rates: Array, batch: int) -> Any
     def step(i: Array, state: Any) -> Any:
         model, moments = state
         examples = vqa.draw(jax.random.fold_in(key, done * _STEPS_A_ROUND + i), batch)
-        change, moments = _SUPERVISED.update(jax.grad(loss)(model, examples), moments)
+        change, moments = _SUPERVISED.update(jax.grad(loss)(model, examples), moments, model)
         return jax.tree.map(lambda weight, d: weight - rates[i] * d, model, change), moments
 
     return jax.lax.fori_loop(0, _STEPS_A_ROUND, step, state)
