@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from safegap_studies.runs import print_parts
+from safegap_studies.runs import open_run, print_parts, write_report
 from safegap_studies.tools.bench.config import Config
 from safegap_studies.tools.bench.measure import measure
 from safegap_studies.tools.bench.plan import Plan
 from safegap_studies.tools.bench.report import findings
+from safegap_studies.tools.bench.report.page import page
 from safegap_studies.tools.bench.results import Bench
 from safegap_studies.tools.bench.series import SEED
 
@@ -25,10 +26,6 @@ def bench_device(config: Config, *, out: Path | None, as_json: bool) -> Bench:
 
 
 def _report(plan: Plan, out: Path) -> Bench:
-
-    from safegap_studies.runs import open_run, write_report
-    from safegap_studies.tools.bench.report.page import page
-
     with open_run(out, "bench", plan.identity(), [SEED]) as run:
         with run.timed("total"):
             bench = measure(plan, run.step)
@@ -41,7 +38,6 @@ def _report(plan: Plan, out: Path) -> Bench:
 
 
 def _print(bench: Bench, out: Path | None) -> None:
-
     parts = (
         "\n".join([findings.about_device(bench), *findings.notes(bench)]),
         findings.best_table(bench),

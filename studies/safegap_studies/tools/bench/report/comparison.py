@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from safegap_studies.errors import InputError
-from safegap_studies.runs import FinishedRun, Section, number
+from safegap_studies.runs import FinishedRun, Prose, Section, number
 from safegap_studies.tools.bench.config import PRECISIONS
 from safegap_studies.tools.bench.report import figures, findings
 from safegap_studies.tools.bench.report.findings import scaled
@@ -23,7 +23,7 @@ def comparison(runs: Sequence[FinishedRun], beside: Path) -> list[Section]:
     cases = list(dict.fromkeys(row.case for bench in benches.values() for row in bench.rows))
     kernels = list(dict.fromkeys(kernel for kernel, _, _ in cases))
     cases.sort(key=lambda case: (kernels.index(case[0]), case[1], case[2] != PRECISIONS[0]))
-    notes = [f"{label}: {note}" for label, b in benches.items() for note in findings.notes(b)]
+    notes = {label: findings.notes(bench) for label, bench in benches.items()}
     links = [
         (
             f"The report of {label}",
@@ -31,19 +31,10 @@ def comparison(runs: Sequence[FinishedRun], beside: Path) -> list[Section]:
         )
         for label, run in named.items()
     ]
+    prose = Prose(__file__)
     return [
-        Section("machines", "Machines", notes, table=_machines(benches), links=links),
-        Section(
-            "rates",
-            "Best rates",
-            [
-                "Tasks a second, at the fastest batch that passed its check. For `pairwise` a task "
-                "is a pair. A row that failed its check is left out, and noted."
-            ],
-            figures.side_by_side(benches, cases),
-            "Further right is faster.",
-            _rates(benches, cases),
-        ),
+        prose.section("machines", table=_machines(benches), links=links, notes=notes),
+        prose.section("rates", figures.side_by_side(benches, cases), _rates(benches, cases)),
     ]
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from safegap_studies.runs import number, percent
+from safegap_studies.runs import Prose, number, percent
 from safegap_studies.tools.bench.results import Bench, Row
 
 _UNITS = {"pairwise": "pairs", "bon_curve": "pools", "quadcopter": "flights"}
@@ -27,26 +27,15 @@ def scaled(value: float | None, unit: str = "") -> str:
 
 
 def about_device(bench: Bench) -> str:
-    rates = bench.peak_operations_per_second
-    products = " and ".join(f"{scaled(rate, 'FLOP/s')} in {p}" for p, rate in rates.items())
-    return (
-        f"{bench.device}, with the {bench.backend} solvers. Matrix products reach {products}, and "
-        f"memory {scaled(bench.peak_bytes_per_second, 'B/s')}."
-    )
+    return Prose(__file__).text("device", bench=bench, scaled=scaled)
 
 
 def about_checks(bench: Bench) -> str:
-    if bench.failed:
-        return (
-            f"{len(bench.failed)} of {len(bench.rows)} rows failed their check against the host, "
-            "and their rates count for nothing."
-        )
-    return f"All {len(bench.rows)} rows passed their check against the host."
+    return Prose(__file__).text("checks", bench=bench)
 
 
 def notes(bench: Bench) -> list[str]:
-    smoke = "The smoke preset only shows that everything runs: its rates and peaks mean nothing."
-    return [*bench.notes, *[smoke] * (bench.preset == "smoke")]
+    return Prose(__file__).paragraphs("notes", bench=bench)
 
 
 def best_table(bench: Bench) -> pd.DataFrame:
