@@ -20,8 +20,7 @@ from safegap_studies.papers.lipschitz.config import Config
 Columns = dict[str, Array]
 Stage = Callable[..., Columns]
 
-# The relative error of each gain. At the least γ, 1e-10 in γ is up to 1e-5 in K.
-_GAIN_ERROR = {"unsafe": 1e-10, "safe": 1e-5}
+_TEACHERS = ("unsafe", "safe")
 
 
 def gap(_: Config, plant: Plant, Q: Array) -> Columns:
@@ -68,10 +67,11 @@ def search(config: Config, plant: Plant, Q: Array, pair_unsafe: Array, pair_safe
         )
 
     # The search takes longer to compile than to run, so one copy of it serves both teachers.
-    pairs, errors = jnp.stack([pair_unsafe, pair_safe]), jnp.array([*_GAIN_ERROR.values()])
+    pairs = jnp.stack([pair_unsafe, pair_safe])
+    errors = jnp.array([controllers.gain_error(name) for name in _TEACHERS])
     found = lax.map(climb, (jnp.array([False, True]), pairs, errors))
     columns = {}
-    for i, name in enumerate(_GAIN_ERROR):
+    for i, name in enumerate(_TEACHERS):
         columns |= {
             f"local_{name}": found.local[i],
             f"search_{name}": found.value[i],
