@@ -2,6 +2,10 @@
 
 A rule starts from the solution, and float32 keeps too few of its digits for a plant that is sampled
 fast, or next to the least γ. So a derivative is one operation, which solves again as it is lowered.
+
+Only then can it use float64, as JAX narrows whatever is traced with the user's program. But JAX
+cannot differentiate or transpose what it does not see. So `_JacobianProduct` states the work, and
+`_Widened` is the operation that runs it and gives JAX those two rules.
 """
 
 import dataclasses
@@ -42,8 +46,9 @@ class Solver(Operation):
 
 
 def tangents(function: Smooth, stacks: Sequence[Array], dots: Sequence[Tangent]) -> list[Array]:
+    """The tangents of `function`'s results at `stacks`, worked out in float64."""
     moved = tuple(index for index, dot in enumerate(dots) if dot is not None)
-    forward = _Linear("native", _Derivative(function, len(stacks), moved, transposed=False))
+    forward = _Widened("native", _JacobianProduct(function, len(stacks), moved, transposed=False))
     return forward(*stacks, *(dot for dot in dots if dot is not None))
 
 
@@ -82,14 +87,20 @@ class Again:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Derivative:
-    """Of `function`, at the first `count` operands. The rest are the tangents of those `moved`, or
-    if `transposed` the cotangents of its results."""
+class _JacobianProduct:
+    """`(x, v) ↦ J(x) v` for the Jacobian J of `function`, or `J(x)ᵀ v`.
+
+    It is `jax.jvp` or `jax.vjp` as a hashable value, which a primitive can hold. Being `Smooth`
+    itself, it can be the `function` of another, which gives the higher derivatives.
+    """
 
     function: Smooth
     count: int
+    """The first so many operands are the point x. The rest are v."""
     moved: tuple[int, ...]
+    """The matrices of x that J has columns for. The others are held fixed."""
     transposed: bool
+    """v holds the cotangents of `function`'s results, and not the tangents of those `moved`."""
 
     def __call__(self, *stacks: Array) -> Sequence[Array]:
         stacks = tuple(tiles.spread(x, tiles.count(*stacks)) for x in stacks)
@@ -111,25 +122,26 @@ class _Derivative:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Linear(Operation):
+class _Widened(Operation):
+    """A `_JacobianProduct` with float32 operands and results, and float64 in between."""
+
     kernel = "in_float64"
-    derivative: _Derivative
+    product: _JacobianProduct
 
     def outputs(self, *shapes: tuple[int, int]) -> Sequence[Output]:
-        return self.derivative.outputs(*shapes)
+        return self.product.outputs(*shapes)
 
     def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
-        return kernel(self.derivative, *stacks)
+        return kernel(self.product, *stacks)
 
     def tangents(
         self, stacks: Sequence[Array], results: Sequence[Array], dots: Sequence[Tangent]
     ) -> Sequence[Tangent]:
-        return tangents(self.derivative, stacks, dots)
+        return tangents(self.product, stacks, dots)
 
     def cotangents(self, stacks: Sequence[Tangent], bars: Sequence[Array]) -> Sequence[Array]:
-        count, transposed = self.derivative.count, self.derivative.transposed
-        other = _Linear(
-            self.backend, dataclasses.replace(self.derivative, transposed=not transposed)
-        )
+        # The product is linear in v, and its transpose is the other product at the same x.
+        count, transposed = self.product.count, self.product.transposed
+        other = _Widened(self.backend, dataclasses.replace(self.product, transposed=not transposed))
         found = other(*(x for x in stacks[:count] if x is not None), *bars)
         return [bar for bar, x in zip(found, stacks[count:], strict=True) if x is None]
