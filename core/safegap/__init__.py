@@ -4,12 +4,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from safegap._control.kernels.backend import backend
-from safegap._control.results import HinfResult, LyapunovResult, NormResult, RiccatiResult
+from safegap._control.results import (
+    FilterResult,
+    H2NormResult,
+    HinfResult,
+    LyapunovResult,
+    NormResult,
+    RiccatiResult,
+)
 from safegap._control.solvers.hinf import hinf
 from safegap._control.solvers.lyapunov import dlyap, lyap
 from safegap._control.solvers.norm import hinf_norm
 from safegap._control.solvers.riccati import care, dare
 from safegap._control.status import SolverError, Status, check
+from safegap._control.synthesis.h2 import h2_norm
+from safegap._control.synthesis.lqe import lqe
 from safegap._control.synthesis.lqr import lqr
 from safegap._control.synthesis.models import c2d, linearize
 from safegap._control.system import System
@@ -18,6 +27,8 @@ if TYPE_CHECKING:
     from safegap import bon, hacking, lipschitz, sweep, tails
 
 __all__ = [
+    "FilterResult",
+    "H2NormResult",
     "HinfResult",
     "LyapunovResult",
     "NormResult",
@@ -32,11 +43,13 @@ __all__ = [
     "check",
     "dare",
     "dlyap",
+    "h2_norm",
     "hacking",
     "hinf",
     "hinf_norm",
     "linearize",
     "lipschitz",
+    "lqe",
     "lqr",
     "lyap",
     "sweep",

@@ -6,6 +6,8 @@ import jax
 from jax import Array
 from jaxtyping import Bool, Float, Int32
 
+from safegap._control.system import System
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Outcome:
@@ -66,3 +68,43 @@ class NormResult(_Outcome):
     """The H∞ norm. It is infinite under `Status.UNSTABLE`."""
     frequency: Float[Array, "*tasks"]
     """Where the gain peaks: radians per sample in [0, π], or per unit of time in [0, ∞]."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class H2NormResult(_Outcome):
+    """The result of `h2_norm`."""
+
+    value: Float[Array, "*tasks"]
+    """The H₂ norm. It is infinite under `Status.UNSTABLE` and `Status.FEEDTHROUGH`."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FilterResult(_Outcome):
+    """The result of `lqe`."""
+
+    L: Float[Array, "*tasks n r"]
+    """The gain on the innovation `y − C x̂`."""
+    P: Float[Array, "*tasks n n"]
+    """The covariance of `x − x̂`."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SynthesisResult(_Outcome):
+    """The result of `h2syn` or `hinfsyn`."""
+
+    K: System
+    """The controller of `u = K y`, with as many states as the plant."""
+    closed_loop: System
+    """From w to z. Its state is the plant's, then the controller's."""
+    value: Float[Array, "*tasks"]
+    """The closed loop's norm, H₂ or H∞, on the plant as it was given."""
+    regularization: Float[Array, "*tasks"]
+    """The relative weight on u, and noise on y, that the design added. It is 0 if none was."""
+    gamma: Float[Array, "*tasks"] | None = None
+    """Of `hinfsyn`: the level that `value` is certified not to exceed."""
+    gamma_lower: Float[Array, "*tasks"] | None = None
+    """Of `hinfsyn`: a level that no controller can beat. It is kept under `INFEASIBLE`,
+    `NEEDS_SLACK` and `INACCURATE` too."""

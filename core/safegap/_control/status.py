@@ -22,6 +22,9 @@ class Status(enum.IntEnum):
     UNSTABLE = 10
     SINGULAR = 11
     NEEDS_CPU = 12
+    UNDETECTABLE = 13
+    BOUNDARY_POLE = 14
+    FEEDTHROUGH = 15
 
     @property
     def advice(self) -> str:
@@ -55,9 +58,21 @@ _ADVICE = {
     ),
     Status.INFEASIBLE: "no controller achieves this γ; raise it, or leave it out for the least γ",
     Status.NEEDS_SLACK: "the least γ needs infinite gain; pass slack > 0 to get a controller",
-    Status.UNSTABLE: "A is not stable, so the H∞ norm is infinite; close the loop first",
+    Status.UNSTABLE: "A is not stable, so the norm is infinite; close the loop first",
     Status.SINGULAR: "two eigenvalues of A cancel, so the equation has no unique solution",
     Status.NEEDS_CPU: "A is not stable, which needs a Schur form; solve this task on the CPU",
+    Status.UNDETECTABLE: (
+        "to working precision, the measurements do not show a mode of A that is not stable; "
+        "add a sensor that sees it"
+    ),
+    Status.BOUNDARY_POLE: (
+        "a pole on the stability boundary is outside the loop, as in a weight with an integrator; "
+        "move it slightly inside, as in 1/(s + 1e-4)"
+    ),
+    Status.FEEDTHROUGH: (
+        "in continuous time a direct path from input to output makes the H₂ norm infinite; "
+        "make that D zero, as with a strictly proper weight"
+    ),
 }
 
 

@@ -15,6 +15,7 @@ from safegap._control.arguments import Numbers, admitted, checked, kind_of_time
 from safegap._control.kernels.backend import backend
 from safegap._control.precision import precision
 from safegap._control.results import HinfResult
+from safegap._control.solvers import cross_term
 from safegap._control.status import Status
 from safegap._control.transforms import fused_least, game_tangents, widened
 from safegap._control.transforms.primitive import FLAGS, Kernel, Output, Tangent
@@ -28,6 +29,7 @@ def hinf(
     Q: Numbers,
     R: Numbers,
     *,
+    S: Numbers | None = None,
     gamma: Numbers | None = None,
     slack: Numbers = 0.0,
     information: Literal["state", "full"] = "state",
@@ -44,6 +46,7 @@ def hinf(
         D: `[..., n, p]`.
         Q: `[..., n, n]`, positive semidefinite. A scalar q means `q I`.
         R: `[..., m, m]`, positive definite. A scalar r means `r I`.
+        S: `[..., n, m]`, which adds `2xᵀSu` to `‖z‖²`. Then `Q − SR⁻¹Sᵀ` must be semidefinite.
         gamma: The level to achieve. By default the least, to 1e-10 (1e-4 in float32).
         slack: Design at `1 + slack` times the least γ.
         information: With "full" the control may also use w: `u = −K x − Kw w`.
@@ -68,7 +71,7 @@ def hinf(
     if not plain and gamma is not None:
         raise ValueError("give gamma or slack, not both: slack is relative to the least γ")
     *game, slacks = admitted(
-        "A B D Q R gamma slack", A, B, D, Q, R, gamma, None if plain else slack
+        "A B D Q R S gamma slack", A, B, D, Q, R, S, gamma, None if plain else slack
     )
     if isinstance(slacks, float | np.ndarray) and np.any(slacks < 0):
         raise ValueError(f"slack must be at least 0, not {np.min(slacks)}")
@@ -77,22 +80,26 @@ def hinf(
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _solve(backend: str, discrete: bool, full: bool, *arguments: Array | None) -> HinfResult:
-    A, B, D, Q, R, gamma, slack = arguments
-    *game, gamma, slack = checked(
+    A, B, D, Q, R, S, gamma, slack = arguments
+    A, B, D, Q, R, S, gamma, slack = checked(
         A=(A, "nn"),
         B=(B, "nm"),
         D=(D, "np"),
         Q=(Q, "nn"),
         R=(R, "mm"),
+        S=(S, "nm"),
         gamma=(gamma, ""),
         slack=(slack, ""),
     )
     levels = [la.each(level) for level in (gamma, slack) if level is not None]
-    found = contract.Game(*_Game(backend, discrete, full, gamma is None)(*game, *levels))
+    A, Q, L = (A, Q, None) if S is None else cross_term.removed(backend, A, B, Q, R, S)
+    found = contract.Game(*_Game(backend, discrete, full, gamma is None)(A, B, D, Q, R, *levels))
+    if L is not None:
+        L = la.where(found.differentiable & found.ok, L, jax.lax.stop_gradient(L))
     return HinfResult(
         gamma=found.gamma,
         X=found.X,
-        K=found.K,
+        K=found.K if L is None else found.K + L,
         Kw=found.Kw if full else None,
         gamma_lower=found.gamma_lower,
         status=found.status,

@@ -14,7 +14,7 @@ from jax import Array
 from safegap._control.kernels.tiling import plan
 from safegap._control.status import Status
 from safegap._control.transforms.primitive import Kernel, Operation
-from safegap._linalg import CPU_LANES, Layout
+from safegap._linalg import Layout
 
 T = TypeVar("T")
 
@@ -56,11 +56,6 @@ def first_cause(*causes: tuple[Array, Any]) -> Array:
 def finite(*stacks: Array) -> Array:
     each = (jnp.isfinite(x).all(tuple(range(1, x.ndim))) for x in stacks)
     return functools.reduce(jnp.logical_and, each)
-
-
-def positive(stack: Array) -> Array:
-    """Whether each symmetric matrix is positive definite. It calls no LAPACK, even under `vmap`."""
-    return CPU_LANES.positive(CPU_LANES.enter(jax.lax.stop_gradient(stack)))
 
 
 def kept(where: Array, values: T, otherwise: float = np.nan) -> T:

@@ -19,6 +19,7 @@ from safegap._control.synthesis import batch
 from safegap._control.system import Model, System
 from safegap._control.transforms import linear
 from safegap._linalg import DENSE as la
+from safegap._linalg import positive
 
 
 def lqr(
@@ -127,7 +128,7 @@ def _recursion(backend: str, steps: int, final: Array, *stage: Array) -> tuple[A
         now = _ToGo(
             X,
             lax.stop_gradient(error),
-            after.convex & (batch.positive(weight) | ~after.accurate),
+            after.convex & (positive(weight) | ~after.accurate),
             after.accurate & close & (slip <= limits.solution) & batch.finite(X),
             lax.stop_gradient(jnp.maximum(after.residual, missed)),
         )
