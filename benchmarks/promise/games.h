@@ -14,14 +14,24 @@ struct Game {
   std::optional<Matrix> at(Real gamma) const {
     Matrix room = (gamma * gamma) * eye(D.columns) - W;
     if (!definite(room)) return std::nullopt;
+    if (discrete && full_information) return informed(room);
     Matrix V = inverse(room);
     Equation e{A + D * V * t(S), symmetric(G - D * V * t(D)), symmetric(Q + S * V * t(S))};
     auto X = discrete ? doubling(e, true) : doubling(cayley(e, shift));
     // With a control, Q must see every mode. Without one, a stable A makes X semidefinite.
     if (!X || (largest(G) > 0 && !definite(*X))) return std::nullopt;
-    if (!discrete) return X;
-    Matrix ahead = full_information ? *X * inverse(eye(A.rows) + G * *X) : *X;
-    return definite(room - symmetric(t(D) * ahead * D)) ? X : std::nullopt;
+    return !discrete || definite(room - symmetric(t(D) * *X * D)) ? X : std::nullopt;
+  }
+
+  // With full information X has a pole at the least level, and a large A magnifies it past what 32
+  // digits hold. Y = X(I + GX)⁻¹ has none, so this doubles the map from one Y to the next. S is 0.
+  std::optional<Matrix> informed(const Matrix& room) const {
+    Matrix kept = inverse(eye(A.rows) + G * Q), F = A * kept;
+    auto Y = doubling({F, symmetric(F * G * t(A) - D * solve(room, t(D))), symmetric(Q * kept)}, true);
+    if (!Y || !definite(*Y)) return std::nullopt;
+    Matrix margin = room - symmetric(t(D) * *Y * D), pull = t(D) * *Y;
+    if (!definite(margin)) return std::nullopt;
+    return symmetric(Q + t(A) * (*Y + t(pull) * solve(margin, pull)) * A);
   }
 
   // The least level, from above and within `precision`. The bracket grows from `guess (1 ± width)`.
