@@ -17,11 +17,10 @@ from safegap_studies.language import LanguageModel, Memory, Training, finetune, 
 from safegap_studies.models import DEFAULT_MODEL
 from safegap_studies.models._cache import Cache
 from safegap_studies.models._encoding import Encoded
-from safegap_studies.models._prefill import prefill
+from safegap_studies.models._prefill import blank, prefill
 from safegap_studies.models._sampling import decode
 
-# Tokens a second for the default model, on two cores with AVX-512.
-TARGETS, TARGET_CORES = {"prefill": 700, "training": 217, "decoding": 390}, 2
+TARGET = 1.5  # times the rate of transformers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,15 +49,22 @@ def rates(model: LanguageModel, work: Work) -> dict[str, float]:
         cache = Cache(network, [prompts[0][: work.prompt]] * work.batch, work.steps, memory)
         decode(model, cache, draws, 1.0)
 
+    long = [(i,) * work.long_prompt for i in range(work.long_batch)]
+    memory.serve(network)
+    for prompt in long:
+        memory.keep(prompt, blank(network, len(prompt)) + np.float32(0.01))
+    started = Cache(network, long, work.long_steps * (1 + work.repeats), memory)
+
     return work.rates(
         prefill=lambda: prefill(network, prompts, Memory()),
         training=lambda: finetune(model, encoded, settings, seed=0),
         decoding=sample,
+        long_decoding=lambda: decode(model, started, draws[: len(long), : work.long_steps], 1.0),
     )
 
 
 def product_rate() -> float:
-    """GFLOP/s of one large matrix product, which bounds all three rates."""
+    """GFLOP/s of one large matrix product, which bounds every rate."""
     x, square = jax.device_put(np.ones((1536, 1536), np.float32)), jax.jit(lambda x: x @ x)
     return 2 * len(x) ** 3 / cpu_seconds(lambda: square(x).block_until_ready(), 5) / 1e9
 
@@ -84,10 +90,10 @@ def main(flags: Flags) -> None:
     theirs, difference = peer(flags, model, work) if flags.peer else ({}, None)
     rows = []
     for name, rate in ours.items():
-        target = TARGETS[name] / TARGET_CORES if flags.model == DEFAULT_MODEL else None
+        ratio = rate / theirs[name] if theirs else None
         rows.append(
-            {"work": name, "safegap": rate, "transformers": theirs.get(name), "target": target}
-            | {"met": target and rate >= target}
+            {"work": name, "safegap": rate, "transformers": theirs.get(name), "ratio": ratio}
+            | {"met": ratio and ratio >= TARGET}
         )
     harness.print_table(rows)
     print(f"One large matrix product runs at {gigaflops:.0f} GFLOP/s.")

@@ -20,15 +20,24 @@ def main(name: str, work: Work, folder: Path) -> None:
     def decode() -> None:
         cache = transformers.DynamicCache([(layer.keys, layer.values) for layer in prompt.layers])
         cache.batch_repeat_interleave(work.batch)
-        last = tokens[:1, work.prompt - 1 : work.prompt].repeat(work.batch, 1)
-        for _ in range(work.steps):
+        extend(cache, work.batch, work.steps)
+
+    def extend(cache: object, batch: int, steps: int) -> None:
+        last = tokens[:1, work.prompt - 1 : work.prompt].repeat(batch, 1)
+        for _ in range(steps):
             below = model(last, past_key_values=cache).logits[:, 0].softmax(-1).cumsum(-1)
-            last = torch.searchsorted(below, torch.rand(work.batch, 1) * below[:, -1:])
+            last = torch.searchsorted(below, torch.rand(batch, 1) * below[:, -1:])
 
     with torch.inference_mode():
         np.save(folder / "logits.npy", model(tokens[:1]).logits.numpy())
         prompt = model.model(tokens[:1, : work.prompt - 1]).past_key_values
         results = work.rates(prefill=lambda: model.model(tokens), decoding=decode)
+        _, heads, _, width = prompt.layers[0].keys.shape
+        shape = work.long_batch, heads, work.long_prompt - 1, width
+        long = transformers.DynamicCache(
+            [torch.full((2, *shape), 0.01).unbind() for _ in prompt.layers]
+        )
+        results |= work.rates(long_decoding=lambda: extend(long, work.long_batch, work.long_steps))
 
     targets = [f"{name}_proj" for name in "qkvo"]
     adapted = peft.get_peft_model(model, peft.LoraConfig(r=work.rank, target_modules=targets))

@@ -12,7 +12,8 @@ import numpy as np
 class Work:
     """Prefill reads the rows. Training adapts q, k, v and o to the last tokens of each.
 
-    Decoding samples a batch of replies to one prompt, which has been read already.
+    Decoding samples a batch of replies to one prompt, which has been read already. Long decoding
+    continues a few different conversations, whose keys and values are made up to save reading them.
     """
 
     repeats: int
@@ -24,6 +25,9 @@ class Work:
     batch: int = 64
     prompt: int = 64
     steps: int = 16
+    long_batch: int = 8
+    long_prompt: int = 1400
+    long_steps: int = 6
 
     def tokens(self, vocabulary: int) -> np.ndarray:
         return np.random.RandomState(0).randint(vocabulary, size=(self.rows, self.length))
@@ -33,6 +37,7 @@ class Work:
             "prefill": self.rows * self.length,
             "training": self.rows * self.length * self.updates,
             "decoding": self.batch * self.steps,
+            "long_decoding": self.long_batch * self.long_steps,
         }
         return {
             name: counts[name] / cpu_seconds(call, self.repeats) for name, call in calls.items()

@@ -7,7 +7,6 @@ token's keys costs about a hundredth of computing them, and lets any prefix serv
 import bisect
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,9 @@ from jax import Array
 
 from safegap_studies.models._encoding import round_up
 from safegap_studies.models._hub.chat import shared_length
-from safegap_studies.models._network.llama import Llama, Past
+from safegap_studies.models._network.architecture import Architecture
+from safegap_studies.models._network.llama import Llama, Past, through_layers
+from safegap_studies.models._network.stages import Stages
 
 Tokens = tuple[int, ...]
 
@@ -32,13 +33,14 @@ class Memory:
 
     def __init__(self, limit: int = 2**30) -> None:
         self._limit, self._bytes = limit, 0
-        self._leaves: list[Array] = []
+        self._stages: Stages | None = None
         self._sorted: list[Tokens] = []
         self._cached: dict[Tokens, np.ndarray] = {}
 
-    def serve(self, leaves: list[Array]) -> None:
-        if list(map(id, leaves)) != list(map(id, self._leaves)):
-            self._leaves, self._sorted, self._cached, self._bytes = leaves, [], {}, 0
+    def serve(self, network: Llama) -> Stages:
+        if self._stages is None or not self._stages.are_of(network):
+            self._stages, self._sorted, self._cached, self._bytes = Stages(network), [], {}, 0
+        return self._stages
 
     def recall(self, tokens: Tokens) -> np.ndarray | None:
         """The keys and values of the longest start of `tokens` that is known."""
@@ -74,9 +76,7 @@ def blank(network: Llama, tokens: int, *batch: int) -> np.ndarray:
 
 def prefill(network: Llama, prompts: Sequence[Tokens], memory: Memory) -> list[np.ndarray]:
     """Return each prompt's keys and values."""
-    leaves, structure = jax.tree.flatten(network)
-    memory.serve(leaves)
-    tiny = network.architecture.tiny
+    stages, tiny = memory.serve(network), network.architecture.tiny
     found: dict[Tokens, np.ndarray] = {}
     for tokens in dict.fromkeys(prompts):
         cached, done = blank(network, len(tokens)), 0
@@ -90,7 +90,7 @@ def prefill(network: Llama, prompts: Sequence[Tokens], memory: Memory) -> list[n
             chunk[:count] = tokens[done : done + count]
             past = blank(network, round_up(max(done, _LONG), 1 if tiny else 2))
             past[..., :done, :] = cached[..., :done, :]
-            new = np.asarray(_read(structure, leaves, chunk, past, np.int32(done)))
+            new = _read(stages, chunk, past, done)
             cached[..., done : done + count, :] = new[..., :count, :]
             done += count
         memory.keep(tokens, cached)
@@ -98,10 +98,19 @@ def prefill(network: Llama, prompts: Sequence[Tokens], memory: Memory) -> list[n
     return [found[tokens] for tokens in prompts]
 
 
+def _read(stages: Stages, tokens: np.ndarray, past: np.ndarray, done: int) -> np.ndarray:
+    x, start, new = stages.embed(tokens[None]), jax.device_put(np.int32(done)), []
+    for stage, seen in zip(stages.each, stages.split(past), strict=True):
+        x, cached = _through(stages.shape, stage.weights, x, seen, start)
+        new.append(cached)
+    return np.concatenate(new, axis=1)
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def _read(structure: Any, leaves: list[Array], tokens: Array, past: Array, done: Array) -> Array:
-    network = jax.tree.unflatten(structure, leaves)
-    positions = done + jnp.arange(len(tokens), dtype=jnp.int32)
-    visible = jnp.arange(past.shape[-2], dtype=jnp.int32) < done
-    _, new = network(tokens[None], positions[None], past=[Past(past[0], past[1], visible[None])])
-    return jnp.stack(new)[:, :, 0]
+def _through(
+    shape: Architecture, weights: dict[str, Array], x: Array, past: tuple[Array, Array], done: Array
+) -> tuple[Array, Array]:
+    positions = done + jnp.arange(x.shape[1], dtype=jnp.int32)
+    visible = jnp.arange(past[0].shape[-2], dtype=jnp.int32) < done
+    x, new = through_layers(shape, weights, x, positions[None], [Past(*past, visible[None])])
+    return x, jnp.stack(new)[:, :, 0]

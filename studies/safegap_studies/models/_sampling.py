@@ -13,6 +13,9 @@ from safegap_studies.models._encoding import require_messages
 from safegap_studies.models._model import LanguageModel
 from safegap_studies.models._prefill import Memory
 
+_CACHED = 2**16  # logits to work on at once, so that they stay in the processor's cache
+_BLOCK = 128  # vocabularies are padded to a multiple of it
+
 
 @dataclasses.dataclass(frozen=True)
 class Generation:
@@ -101,12 +104,29 @@ def _pick(
     logits: np.ndarray, temperature: float, draws: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Invert each row's distribution function at its uniform draw."""
-    logits = logits - logits.max(-1, keepdims=True)
-    weights = np.exp(logits)
-    if temperature:
-        heated = weights if temperature == 1 else np.exp(logits / temperature)
-        below = heated.cumsum(-1, dtype=np.float64)
-        picked = (below <= draws[:, None] * below[:, -1:]).sum(-1)
-    else:
-        picked = logits.argmax(-1)
-    return picked, logits[np.arange(len(picked)), picked] - np.log(weights.sum(-1))
+    picked, log_probs = np.zeros(len(logits), int), np.zeros(len(logits))
+    height = max(1, _CACHED // logits.shape[1])
+    for rows in (slice(i, i + height) for i in range(0, len(logits), height)):
+        shifted = logits[rows] - logits[rows].max(-1, keepdims=True)
+        weights = np.exp(shifted)
+        if temperature:
+            heated = weights if temperature == 1 else np.exp(shifted / temperature)
+            picked[rows] = _invert(heated, draws[rows])
+        else:
+            picked[rows] = shifted.argmax(-1)
+        log_probs[rows] = shifted[np.arange(len(shifted)), picked[rows]] - np.log(weights.sum(-1))
+    return picked, log_probs
+
+
+def _invert(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Find the block and then the place in it, as a running sum over all weights is slow."""
+    rows, size = np.arange(len(weights)), math.gcd(weights.shape[1], _BLOCK)
+    blocks = weights.reshape(len(weights), -1, size)
+    masses = blocks.sum(-1).astype(np.float64)
+    below = masses.cumsum(-1)
+    wanted = draws * below[:, -1]
+    block = (below <= wanted[:, None]).sum(-1)
+    within = 1 - (below[rows, block] - wanted) / masses[rows, block]
+    inner = blocks[rows, block].cumsum(-1, dtype=np.float64)
+    share = within.clip(0, np.nextafter(1, 0))[:, None]
+    return block * size + (inner <= share * inner[:, -1:]).sum(-1)

@@ -9,6 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from safegap_studies.errors import InputError
 from safegap_studies.language import encode, load_model
+from safegap_studies.models._network.llama import Past
 from tiny_checkpoints import CONVERSATION, write_adapter, write_checkpoint
 
 
@@ -180,8 +181,9 @@ def test_every_product_states_its_precision(folder, chosen, asked):
     network, tokens = load_model(folder).network, np.zeros((1, 4), np.int32)
 
     def logits(tokens):
-        hidden = network(tokens, tokens)[0]
-        return network.logits(hidden), network.logits(hidden, decoding=True)
+        hidden, cached = network(tokens, tokens)
+        step = network(tokens[:, :1], tokens[:, :1], past=[Past(*cached, tokens == 0)])[0]
+        return network.logits(hidden), network.logits(step)
 
     with jax.default_matmul_precision(chosen):
         text = jax.jit(logits).lower(tokens).as_text()

@@ -9,6 +9,7 @@ from scipy.stats import chisquare
 from safegap_studies.errors import InputError
 from safegap_studies.language import Memory, generate, load_model, tiny_model
 from safegap_studies.models import ContextError, token_log_probs
+from safegap_studies.models import _cache as cache
 from safegap_studies.models import _prefill as prefill
 from safegap_studies.models import _sampling as sampling
 from safegap_studies.models._network import architecture
@@ -83,6 +84,31 @@ def test_a_large_model_shares_a_prefix_and_shrinks_its_batch(tmp_path, monkeypat
     tokens = (*model.tokenizer.prompt(conversations[i]), *replies[i].tokens[:-1])
     (afresh,) = prefill.prefill(model.network, [tokens], Memory())
     np.testing.assert_allclose(memory.recall(tokens), afresh, atol=1e-4)
+
+
+def test_a_large_models_room_grows_and_its_weights_are_held_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(architecture, "_TINY_WEIGHTS", 0)
+    monkeypatch.setattr(cache, "_AHEAD", 1)
+    model, memory = load_model(write_checkpoint(tmp_path, "qwen3")), Memory()
+    model.tokenizer.stops = frozenset()
+    conversations = [[user("a")], [user("b c")]]
+    replies = generate(model, conversations, max_tokens=40, temperature=2, memory=memory)
+    assert_as_without_a_cache(model, conversations, replies)
+    stages = memory.serve(model.network).each
+    assert len(stages) == model.network.architecture.layers > 1
+    assert all(np.shares_memory(s.weights["up"], model.network.layers["up"][...]) for s in stages)
+
+
+def test_a_draw_picks_the_token_that_a_running_sum_would():
+    rng = np.random.default_rng(4)
+    logits = np.where(rng.random((300, 640)) < 0.7, -np.inf, rng.normal(0, 3, (300, 640)))
+    logits[:, :128] = logits[:, -130:] = -np.inf
+    draws = np.r_[0, np.nextafter(1, 0), rng.random(298)]
+    picked, log_probs = sampling._pick(logits.astype(np.float32), 0.8, draws)
+    below = softmax(logits / 0.8, -1).cumsum(-1)
+    np.testing.assert_array_equal(picked[2:], (below <= draws[:, None]).sum(-1)[2:])
+    expected = softmax(logits, -1)[np.arange(300), picked]
+    assert expected.all() and np.exp(log_probs) == pytest.approx(expected, rel=1e-4)
 
 
 def test_repeats_are_read_once_and_a_seed_of_its_own_fixes_a_reply(model, chunks):

@@ -45,7 +45,12 @@ def attend(queries: Array, parts: Sequence[Keys]) -> Array:
     axes = ["bhkd" if part.keys.ndim == 4 else "hkd" for part in parts]
     scores = []
     for part, axis in zip(parts, axes, strict=True):
-        score = jnp.einsum(f"bhqd,{axis}->bhqk", queries, part.keys, precision=products())
+        if tokens == 1 and axis == "bhkd":  # a CPU repacks the right operand: not the long cache
+            last, leading = ((3,), (3,)), ((0, 1), (0, 1))
+            score = jax.lax.dot_general(part.keys, queries, (last, leading), products())
+            score = jax.lax.optimization_barrier(score).swapaxes(2, 3)
+        else:
+            score = jnp.einsum(f"bhqd,{axis}->bhqk", queries, part.keys, precision=products())
         masked = jnp.where(part.visible[:, None, None], score.reshape(grouped), _HIDDEN)
         scores.append(masked.reshape(score.shape))
     top = jnp.stack([jax.lax.stop_gradient(s).max(-1, keepdims=True) for s in scores]).max(0)

@@ -5,7 +5,7 @@ all layers are stacked, and one traced layer is scanned over them.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,9 @@ from jax import Array
 
 from safegap_studies.models._network.architecture import Architecture
 from safegap_studies.models._network.attention import Keys, attend, products, rotate
+
+_Axis = Literal[0, 1]
+_FEW_ROWS = 32  # transposing so few tokens costs less than repacking any matrix; see `_times`
 
 
 class Past(NamedTuple):
@@ -72,36 +75,14 @@ class Llama(nnx.Module):
         hold several sequences, one after another: each starts at position 0, and its tokens see no
         further back than that.
         """
-        frequencies = self.architecture.frequencies().astype(np.float32)
-        angles = positions[..., None].astype(jnp.float32) * frequencies[None, None]
-        turn = jnp.cos(angles), jnp.sin(angles)
-        index = np.arange(tokens.shape[1], dtype=np.int32)
-        back = (index[:, None] - index[None])[None]
-        visible = (positions[..., None] >= back) & (back >= 0)
-
-        def layer(x: Array, sliced: Any) -> tuple[Array, tuple[Array, Array]]:
-            weights, factors, cached = sliced
-            seen = [Keys(k, v, p.visible[:, None]) for (k, v), p in zip(cached, past, strict=True)]
-            return _layer(self.architecture, weights, factors, x, turn, visible, seen)
-
-        stacked = (
-            {name: weight.get_value() for name, weight in self.layers.items()},
-            {} if adapter is None else adapter.factors(),
-            [(p.keys, p.values) for p in past],
-        )
         x = tokens if tokens.ndim == 3 else self.embedding.get_value()[tokens]
-        if self.architecture.tiny:
-            return jax.lax.scan(layer, x, stacked)
-        # Attention and the activations are quicker to compute again than to store for a gradient.
-        policy = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
-        return jax.lax.scan(jax.checkpoint(layer, policy=policy, prevent_cse=False), x, stacked)
+        weights = {name: weight.get_value() for name, weight in self.layers.items()}
+        factors = None if adapter is None else adapter.factors()
+        return through_layers(self.architecture, weights, x, positions, past, factors)
 
-    def logits(self, hidden: Array, *, decoding: bool = False) -> Array:
+    def logits(self, hidden: Array) -> Array:
         head = self.embedding if self.head is None else self.head
-        hidden = _normalise(hidden, self.norm.get_value(), self.architecture.epsilon)
-        few = decoding and not self.architecture.tiny
-        flat = _times(hidden.reshape(-1, hidden.shape[-1]), head.get_value(), few)
-        return flat.reshape(*hidden.shape[:-1], -1)
+        return logits(self.architecture, self.norm.get_value(), head.get_value(), hidden)
 
     def merged(self, adapter: Adapter) -> "Llama":
         """Return the network with the adapter added in. Other weights are shared, not copied."""
@@ -113,6 +94,42 @@ class Llama(nnx.Module):
         return Llama(self.architecture, embedding, layers, norm, head)
 
 
+def through_layers(
+    shape: Architecture,
+    weights: dict[str, Array],
+    x: Array,
+    positions: Array,
+    past: Sequence[Past],
+    factors: dict[str, tuple[Array, Array]] | None = None,
+) -> tuple[Array, tuple[Array, Array]]:
+    """`Llama.__call__` from embeddings on, for any run of its layers."""
+    frequencies = shape.frequencies().astype(np.float32)
+    angles = positions[..., None].astype(jnp.float32) * frequencies[None, None]
+    turn = jnp.cos(angles), jnp.sin(angles)
+    index = np.arange(x.shape[1], dtype=np.int32)
+    back = (index[:, None] - index[None])[None]
+    visible = (positions[..., None] >= back) & (back >= 0)
+
+    def layer(x: Array, sliced: Any) -> tuple[Array, tuple[Array, Array]]:
+        weights, factors, cached = sliced
+        seen = [Keys(k, v, p.visible[:, None]) for (k, v), p in zip(cached, past, strict=True)]
+        return _layer(shape, weights, factors, x, turn, visible, seen)
+
+    stacked = weights, factors or {}, [(p.keys, p.values) for p in past]
+    if shape.tiny:
+        return jax.lax.scan(layer, x, stacked)
+    # Attention and the activations are quicker to compute again than to store for a gradient.
+    policy = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
+    return jax.lax.scan(jax.checkpoint(layer, policy=policy, prevent_cse=False), x, stacked)
+
+
+def logits(shape: Architecture, norm: Array, head: Array, hidden: Array) -> Array:
+    flat = _normalise(hidden, norm, shape.epsilon).reshape(-1, shape.width)
+    few = len(flat) <= _FEW_ROWS and not shape.tiny
+    flat = _turned(_times(flat, head, 1, 0)) if few else _times(flat, head)
+    return flat.reshape(*hidden.shape[:-1], -1)
+
+
 def _layer(
     shape: Architecture,
     weights: dict[str, Array],
@@ -122,34 +139,53 @@ def _layer(
     visible: Array,
     past: list[Keys],
 ) -> tuple[Array, tuple[Array, Array]]:
-    def project(name: str, x: Array) -> Array:
-        y = _times(x, weights[name], few=bool(past) and not shape.tiny)
+    flat = x.reshape(-1, shape.width)
+    reading = bool(past) and not shape.tiny
+    few = reading and len(flat) <= _FEW_ROWS
+
+    def project(name: str, x: Array, given: _Axis = 1, wanted: _Axis = 1) -> Array:
+        y = _times(x, weights[name], given, wanted)
         if name in factors:
-            y += _times(_times(x, factors[name][0]), factors[name][1])
-        return y + weights[f"{name}_bias"][None] if name in shape.biased else y
+            y += _times(_times(x, factors[name][0], given), factors[name][1], 1, wanted)
+        if name in shape.biased:
+            y += jnp.expand_dims(weights[f"{name}_bias"], 1 - wanted)
+        return y
+
+    def in_rows(name: str, x: Array) -> Array:
+        return _turned(project(name, x, 1, 0)) if few else project(name, x)
 
     def heads(name: str, x: Array) -> Array:
-        y = project(name, x).reshape(*visible.shape[:2], -1, shape.head_width)
+        y = in_rows(name, x).reshape(*visible.shape[:2], -1, shape.head_width)
         gain = weights.get(f"{name}_norm")
         return y if gain is None else _normalise(y, gain, shape.epsilon)
 
-    flat = x.reshape(-1, shape.width)
+    def mlp(h: Array, axis: _Axis) -> Array:
+        inner = jax.nn.silu(project("gate", h, 1, axis)) * project("up", h, 1, axis)
+        return project("down", inner, axis, axis)
+
     h = _normalise(flat, weights["attention_norm"], shape.epsilon)
     keys, values = rotate(heads("k", h), *turn).swapaxes(1, 2), heads("v", h).swapaxes(1, 2)
     mixed = attend(rotate(heads("q", h), *turn), [*past, Keys(keys, values, visible)])
-    flat += project("o", mixed.reshape(len(flat), -1))
+    flat += in_rows("o", mixed.reshape(len(flat), -1))
     h = _normalise(flat, weights["mlp_norm"], shape.epsilon)
-    flat += project("down", jax.nn.silu(project("gate", h)) * project("up", h))
+    flat += _turned(mlp(h, 0)) if reading else mlp(h, 1)
     return flat.reshape(x.shape), (keys, values)
 
 
-def _times(x: Array, matrix: Array, few: bool = False) -> Array:
-    """Apply a matrix [outputs, inputs] to each row of x. `few` suits few rows and no gradient."""
-    if not few:
-        return jnp.einsum("ni,oi->no", x, matrix, precision=products())
-    # On a CPU, XLA first repacks a product's right operand, so that should be the small one.
-    barrier = jax.lax.optimization_barrier
-    return barrier(jnp.matmul(matrix, barrier(x.T), precision=products())).T
+def _times(x: Array, matrix: Array, given: _Axis = 1, wanted: _Axis = 1) -> Array:
+    """Apply a matrix [outputs, inputs] to features on one axis of x, and put them on one.
+
+    On a CPU, XLA first repacks a product's right operand. With the result's features on axis 0
+    that is x, which saves time wherever the tokens are fewer than the matrix is tall.
+    """
+    if wanted:
+        return jax.lax.dot_general(x, matrix, (((given,), (1,)), ((), ())), products())
+    return jax.lax.dot_general(matrix, x, (((1,), (given,)), ((), ())), products())
+
+
+def _turned(x: Array) -> Array:
+    """Transpose. XLA would otherwise fold this into the product before it, and undo the saving."""
+    return jax.lax.optimization_barrier(x).T
 
 
 def _normalise(x: Array, gain: Array, epsilon: float) -> Array:
