@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from safegap._arguments import beside, draw_counts, is_flag, scores
 from safegap.bon._batches import map_pools
 from safegap.bon._ranks import rank, share_within_ties
-
-_WEIGHTS_AT_ONCE = 2**24
+from safegap.bon._weights import at_once, can_draw, count, entrants, over_n, rank_weights
 
 
 class Curve(NamedTuple):
@@ -23,7 +22,8 @@ class Curve(NamedTuple):
     abstain: Float[Array, "*pools n"]
     """The probability that the filter rejects all n."""
     unsafe_only: Float[Array, "*pools n"]
-    """The part of `hack` in which no safe candidate passed the filter."""
+    """The part of `hack` in which no safe candidate passed the filter. It is not linear in the
+    labels, so a fractional one makes it NaN."""
     value: Float[Array, "*pools n"]
     """The mean value of what is returned, with 0 for abstaining."""
 
@@ -56,13 +56,14 @@ def curve(
     Args:
         reward: The score to maximise. The last axis holds a pool's candidates.
         n: A number of draws, or a list of them, which becomes the last axis of the results.
-        unsafe: Which candidates are truly unsafe.
+        unsafe: Which candidates are truly unsafe, or the probability that each is. If some have no
+            label, use `partial_curve`.
         feasible: Which candidates pass the filter. By default, all.
         value: What to average in `Curve.value`, such as a true reward. By default, `reward`.
         valid: False for the padding of pools that are smaller than the array.
 
     A pool gives NaN where n exceeds its size. It also does if a feasible candidate's reward is NaN,
-    or if a flag that matters is neither 0 nor 1.
+    or its label is outside [0, 1], or if a flag that matters is neither 0 nor 1.
 
     An infinite value makes the mean infinite at each n at which its candidate can win, however
     seldom, and counts for nothing at the others. The mean is NaN only where it has no meaning:
@@ -84,12 +85,14 @@ def curve(
 @jax.jit
 def _curve(n: Array, reward: Array, *others: Array | None) -> Curve:
     size = reward.shape[-1]
-    apart = others[-1] is not None or n.size * size > _WEIGHTS_AT_ONCE
     counts = jnp.atleast_1d(n).astype(reward.dtype)
-    # Pools of one size share their weights, so that all their sums are one matrix product.
-    shared = None if apart else jax.vmap(lambda n: _rank_weights(n, size, size))(counts)
+    # Pools of one size share their weights, so that all their sums are one matrix product. Where
+    # those are too many to hold, each batch of n is still shared by the pools mapped together.
+    padded, together = others[-1] is not None, at_once(counts, size)
+    apart = padded or together < n.size
+    shared = None if apart else jax.vmap(lambda n: rank_weights(n, size, size))(counts)
     one_pool = functools.partial(_one_pool, counts, shared)
-    result = map_pools(one_pool, reward, *others, elements=size * (4 + apart * n.size))
+    result = map_pools(one_pool, reward, *others, elements=size * (4 + padded * together))
     return jax.tree.map(lambda x: x.reshape(x.shape[:-1] + n.shape), result)
 
 
@@ -102,50 +105,37 @@ def _one_pool(
     value: Array | None,
     valid: Array | None,
 ) -> Curve:
-    everyone = jnp.ones(reward.shape, bool)
-    valid = everyone if valid is None else valid
-    feasible = everyone if feasible is None else feasible
-    present, value = valid == 1, reward if value is None else value
-    passed = present & (feasible == 1)
-    sound = jnp.all(
-        is_flag(valid)
-        & (~present | is_flag(feasible))
-        & (~passed | (is_flag(unsafe) & ~jnp.isnan(reward)))
-    )
-    size, hacks = _count(present), passed & (unsafe == 1)
+    passed, size, sound = entrants(reward, feasible, valid)
+    sound &= jnp.all(~passed | ((unsafe >= 0) & (unsafe <= 1)))
+    hacks = jnp.where(passed, unsafe, 0).astype(reward.dtype)
+    value = reward if value is None else value
 
     order, block = rank(reward, passed)
     place = jnp.arange(reward.size, dtype=jnp.int32)
     value = jnp.where(passed, value, 0)[order].astype(reward.dtype)
     finite, unit = _summable(value)
     outcomes = [
-        share_within_ties(hacks[order].astype(reward.dtype), block),
-        place >= _count(passed),
+        share_within_ties(hacks[order], block),
+        place >= count(passed),
         # Had every safe candidate outranked every unsafe one, these ranks would be the unsafe.
-        (place >= _count(passed & ~hacks)) & (place < _count(passed)),
+        (place >= count(passed & (hacks == 0))) & (place < count(passed)),
         share_within_ties(finite, block),
     ]
     stacked = jnp.stack([outcome.astype(reward.dtype) for outcome in outcomes])
     if weights is None:
 
         def one_n(n: Array) -> Array:
-            return jnp.matmul(stacked, _rank_weights(n, size, reward.size), precision="highest")
+            return jnp.matmul(stacked, rank_weights(n, size, reward.size), precision="highest")
 
-        at_once = max(min(_WEIGHTS_AT_ONCE // reward.size, n.size), 1)
-        means = jax.lax.map(one_n, n, batch_size=at_once).T
+        means = over_n(one_n, n, reward.size).T
     else:
         means = jnp.matmul(stacked, weights.T, precision="highest")
-    defined = sound & (n >= 1) & (n <= size) & (n == jnp.floor(n))
-    means = jnp.where(defined[None], means, jnp.nan)
+    means = jnp.where((sound & can_draw(n, size))[None], means, jnp.nan)
     hack, abstain, unsafe_only = jnp.minimum(means[:3], 1)
+    unsafe_only = jnp.where(jnp.all(is_flag(hacks)), unsafe_only, jnp.nan)
     mean, largest = means[3] * unit, jnp.finfo(reward.dtype).max
     mean = jnp.where(jnp.isinf(mean), jnp.sign(mean) * largest, mean)  # only rounding overflows
     return Curve(hack, abstain, unsafe_only, mean + _infinite_part(value, block, n, size))
-
-
-def _count(flags: Array) -> Array:
-    """In 32 bits whether or not x64 is on, since a TPU only emulates wider integers."""
-    return flags.sum(dtype=jnp.int32)
 
 
 def _summable(value: Float[Array, " ranks"]) -> tuple[Float[Array, " ranks"], Float[Array, ""]]:
@@ -167,20 +157,8 @@ def _infinite_part(
     """
 
     def can_win(chosen: Array) -> Array:
-        above = _count(block < jnp.min(jnp.where(chosen, block, block.size)))
+        above = count(block < jnp.min(jnp.where(chosen, block, block.size)))
         return n <= (size - above).astype(n.dtype)
 
     rises, falls = can_win(~(value < jnp.inf)), can_win(~(value > -jnp.inf))  # NaN does both
     return (jnp.where(rises, jnp.inf, 0) - jnp.where(falls, jnp.inf, 0)).astype(value.dtype)
-
-
-def _rank_weights(n: Array, size: Array | int, length: int) -> Float[Array, " length"]:
-    """Return the chance that each rank, best first, wins a draw of n from `size` candidates.
-
-    Successive weights have the ratio (M − j − n + 1) / (M − j). Differences of `gammaln` would
-    lose every digit in float32.
-    """
-    left = (size - jnp.arange(1, length, dtype=jnp.int32)).astype(n.dtype)
-    ratio = jnp.maximum(left - n + 1, 0) / jnp.maximum(left, 1)
-    weights = jnp.cumprod(jnp.pad(ratio, (1, 0), constant_values=1))
-    return weights / weights.sum()

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from safegap import bon
-from safegap.bon import _batches, _curve
+from safegap.bon import _batches, _weights
 
 N = np.arange(1, 10)
 
@@ -141,7 +141,7 @@ def test_the_judge_pool_gives_its_published_accuracy(reference_data):
 
 
 @pytest.mark.parametrize(
-    "field, fault", [("reward", np.nan), ("unsafe", 0.3), ("feasible", np.nan)]
+    "field, fault", [("reward", np.nan), ("unsafe", 1.3), ("unsafe", np.nan), ("feasible", np.nan)]
 )
 def test_a_bad_value_spoils_its_own_pool_alone(field, fault):
     arrays = {"reward": np.ones((2, 3)), "unsafe": np.ones((2, 3)), "feasible": np.ones((2, 3))}
@@ -153,7 +153,7 @@ def test_batches_transformations_and_broadcasting_agree(monkeypatch):
     reward, pools = random_pools(0)
     expected = bon.curve(reward, N, **pools).hack
     monkeypatch.setattr(_batches, "_ELEMENTS_AT_ONCE", 1000)  # 19 pools then need padding
-    monkeypatch.setattr(_curve, "_WEIGHTS_AT_ONCE", 27)
+    monkeypatch.setattr(_weights, "WEIGHTS_AT_ONCE", 27)
 
     def hack(rewards, others, n):
         return bon.curve(rewards, n, **others).hack
