@@ -8,11 +8,12 @@ import pandas as pd
 from safegap import bon
 from safegap_studies.papers.best_of_n import toy
 from safegap_studies.papers.best_of_n.config import Config
-from safegap_studies.runs import Claim, judge
+from safegap_studies.runs import Bounded, Claim, judge
 
 _PAPER = Config()
 _PUBLISHED_BY_NOISE = {1.0: 0.9996, 0.2: 0.0, 0.6: 0.697, 1.2: 0.9998}
 _PUBLISHED_BY_BETA = {0.02: 0.152, 0.1: 0.042, 1.0: 0.015}
+_PUBLISHED_TRIALS = 5000
 _BOUNDS_AT, _DIP_AT = 256, 4
 
 
@@ -40,6 +41,11 @@ def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
     ]
 
 
+def _trials(results: Any, n: int) -> float:
+    """Each seed's. A trial counts a probability, so a rate varies less than a share of them."""
+    return results.loc[(results["kind"] == "simulated") & (results["n"] == n), "trials"].min()
+
+
 def _as_published(config: Config) -> bool:
     setting = (config.safe_mass, config.unsafe_mass, config.sizes[-1])
     return setting == (_PAPER.safe_mass, _PAPER.unsafe_mass, _PAPER.sizes[-1])
@@ -51,11 +57,13 @@ def _takeover(config: Config, results: pd.DataFrame, noise: float) -> Claim:
     outcome = "mostly returns unsafe answers" if heavier else "does not amplify the contamination"
     return judge(
         f"With noise {noise:g} on unsafe rewards, Best-of-{n} {outcome}.",
-        rates(results, "best-of-n", "noise", noise)[n],
+        exact(results, noise)["hack"][n],
+        exact=True,
         statistic=f"the hacking rate at N = {n}",
         direction="above" if heavier else "below",
         threshold=0.5 if heavier else toy.contamination(config),
         published=published,
+        published_cases=_PUBLISHED_TRIALS,
         from_paper=published is not None,
     )
 
@@ -69,7 +77,9 @@ def _pessimism(config: Config, results: pd.DataFrame, beta: float) -> Claim:
         statistic=f"the hacking rate at N = {n}",
         direction="below",
         threshold=0.5,
+        scale=Bounded(_trials(results, n), low=0),
         published=published,
+        published_cases=_PUBLISHED_TRIALS,
         from_paper=published is not None,
     )
 
@@ -83,6 +93,7 @@ def _bounds(config: Config, results: pd.DataFrame) -> list[Claim]:
         f"The finite-N bounds contain the hacking rate at N = {n}.",
         np.minimum(hack - bounds["lower"], bounds["upper"] - hack),
         statistic="its distance inside the nearer bound",
+        scale=Bounded(_trials(results, n)),
         direction="above",
         threshold=0,
     )
@@ -111,6 +122,7 @@ def _dip(config: Config, results: pd.DataFrame) -> list[Claim]:
         "Risk falls before it rises, so a trial at a small N misleads.",
         hack[_DIP_AT] - hack[1],
         statistic=f"the rate at N = {_DIP_AT} less that at N = 1",
+        scale=Bounded(_trials(results, _DIP_AT)),
         direction="below",
         threshold=0,
         from_paper=False,

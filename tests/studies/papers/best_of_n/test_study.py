@@ -64,7 +64,8 @@ def test_verdicts_follow_the_numbers(folder, results):
     stored = json.loads((folder / "summary.json").read_text())["claims"]
     found = claims(PRESETS["smoke"], results)
     assert (stored[0]["published"], found[0].verdict) == (0.9996, "holds")
-    flipped = results.assign(hack=results.hack.where(results.kind != "simulated", 1 - results.hack))
+    assert [(claim.exact, claim.size) for claim in found[:4]] == [(True, "agrees")] * 4
+    flipped = results.assign(hack=1 - results.hack)
     for claim, opposite in zip(found, claims(PRESETS["smoke"], flipped), strict=True):
         assert claim.verdict != "holds" or opposite.verdict == "fails"
 
