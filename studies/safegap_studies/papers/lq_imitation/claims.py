@@ -1,6 +1,7 @@
 """The study's claims. Each statistic is taken within a seed, and so within one plant."""
 
 import functools
+import statistics
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from safegap_studies.papers.lq_imitation.arms import SAMPLES, Arm
 from safegap_studies.papers.lq_imitation.config import Config
 from safegap_studies.papers.lq_imitation.lessons import slack_name
-from safegap_studies.runs import Claim, judge
+from safegap_studies.runs import Claim, Share, judge
 
 PUBLISHED = {"infinite": 1265 / 14, "finite": 4018 / 33}
 SUBOPTIMAL = 1.01
@@ -28,7 +29,7 @@ def share_where(norms: Any, condition: Any) -> Any:
 
 def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
     gaps = [claim for sample in SAMPLES for claim in _gaps(results, sample)]
-    return gaps + _causes(config, results) + _loops(results)
+    return [*gaps, _fitted(config, results), *_causes(config, results), *_loops(results)]
 
 
 def _gaps(results: pd.DataFrame, sample: str) -> list[Claim]:
@@ -51,6 +52,22 @@ def _gaps(results: pd.DataFrame, sample: str) -> list[Claim]:
         )
         for teacher, column, how in cases
     ]
+
+
+def _fitted(config: Config, results: pd.DataFrame) -> Claim:
+    """The paper's students fit their tasks. Ours are smaller, and do so only with fewer tasks."""
+    share = statistics.median_low(config.shares)
+    rows = rows_of(results, Arm("infinite", "certified", share=share))
+    return judge(
+        f"Infinite sample, {rows['tasks'].mean():,.0f} training tasks: students of the certified "
+        "safe teacher do much worse on unseen tasks, at equal training error",
+        rows["equal_ratio"],
+        statistic="their error over that of the LQR teacher's students",
+        direction="above",
+        threshold=2,
+        published=PUBLISHED["infinite"],
+        geometric=True,
+    )
 
 
 def _causes(config: Config, results: pd.DataFrame) -> list[Claim]:
@@ -102,7 +119,7 @@ def _causes(config: Config, results: pd.DataFrame) -> list[Claim]:
 
 def _loops(results: pd.DataFrame) -> list[Claim]:
     safe, unsafe = (rows_of(results, Arm("infinite", t))["norms"] for t in ("certified", "LQR"))
-    ours = functools.partial(judge, from_paper=False)
+    ours = functools.partial(judge, from_paper=False, scale=Share(safe.map(len)))
     return [
         ours(
             "Students of the certified teacher keep unseen tasks stable",

@@ -8,7 +8,7 @@ from safegap_studies.runs import require, require_distinct, require_seeds
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    seeds: tuple[int, ...] = (0, 1, 2)
+    seeds: tuple[int, ...] = tuple(range(8))
     """Each seed draws a plant, its tasks and the students' first weights. A verdict needs three."""
     n: int = 4
     """States, inputs and disturbances. The paper has 10, and 15 and 20 in its appendix."""
@@ -17,7 +17,8 @@ class Config:
     slacks: tuple[float, ...] = (0.01, 0.1)
     """Each adds a teacher that designs at 1 + slack times the least γ."""
     shares: tuple[float, ...] = (1 / 64, 1 / 16, 1 / 4)
-    """Smaller shares of the training tasks, for the error against their number."""
+    """Smaller shares of the training tasks, for the error against their number. The middle one
+    has a claim."""
     width: int = 64
     """The width of the students' three residual blocks."""
     steps: int = 5000
@@ -55,6 +56,7 @@ class Config:
 
 PRESETS = {
     "smoke": Config(
+        seeds=(0, 1, 2),
         n=2,
         tasks=200,
         slacks=(0.1,),
@@ -67,8 +69,10 @@ PRESETS = {
         loop_tasks=20,
     ),
     "quick": Config(),
+    "full": Config(seeds=tuple(range(32))),
     # 3,000 epochs of 64,000 gains, and of 320,000 states.
     "paper": Config(
+        seeds=(0, 1, 2),
         n=10,
         width=2048,
         steps=187_500,
@@ -81,3 +85,4 @@ PRESETS = {
         lipschitz_tasks=16_000,
     ),
 }
+EARLIER = {"quick": Config(seeds=(0, 1, 2))}

@@ -76,6 +76,10 @@ def test_the_smoke_run_learns_and_its_verdicts_follow_its_table(folder):
     assert stored[0]["measured"] == pytest.approx((errors.certified / errors.LQR).prod() ** (1 / 3))
     verdicts = [claims(SMOKE, results.assign(ratio=ratio))[0].verdict for ratio in (1.0, 50.0)]
     assert verdicts == ["fails", "holds"]
+    fewer = results.query("teacher == 'certified' and share < 1")
+    assert "40 training tasks" in stored[8]["statement"]
+    assert stored[8]["measured"] == pytest.approx(fewer.equal_ratio.prod() ** (1 / 3))
+    assert all(0 <= c["interval"][0] < c["interval"][1] <= 1 for c in stored[-3:])
 
 
 def test_an_arm_that_other_solvers_taught_starts_again(folder, tmp_path, capsys):
