@@ -1,22 +1,15 @@
 """The study's sweeps over systems, and the table that they make."""
 
-import contextlib
-from collections.abc import Generator
-
 import jax
 import numpy as np
 import pandas as pd
 from jax import Array
 
-import safegap as sg
 from safegap import lipschitz, sweep
 from safegap_sims.linear import Plant
 from safegap_studies.papers.lipschitz import stages, systems
 from safegap_studies.papers.lipschitz.config import Config
-from safegap_studies.runs import Run, progress
-
-_UNOPTIMISED = "jax_disable_most_optimizations"
-_SMALL_PLANT = 4  # states; the work on Jacobians grows as their fourth power
+from safegap_studies.runs import Run, compiled_quickly, progress
 
 
 def measure(config: Config, run: Run) -> pd.DataFrame:
@@ -38,7 +31,7 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
     eased = featured.merge(pd.DataFrame({"slack": config.slacks}), how="cross")
     kept = [*systems.KEY, "featured", "slack", "lip_unsafe"]
     eased = eased.filter(kept).join(step(stages.slack, eased, "slack", "gamma"))
-    with _compiled_quickly(config):
+    with compiled_quickly(2 * config.n):  # its Jacobians cost as much as a larger plant
         table = table.join(step(stages.search, featured, "pair_unsafe", "pair_safe"))
         bounds = jax.device_get(_bounds(drawn[0], config.alpha))
     table = table.join(step(stages.teachers, featured, "gamma"))
@@ -95,15 +88,3 @@ def _bounds(plants: Plant, alpha: float) -> dict[str, Array]:
         "bound": lipschitz.ratio_bound(A, B, D, R, alpha).value,
         "lqr_bound": lipschitz.lqr_bound(A, B, R).value,
     }
-
-
-@contextlib.contextmanager
-def _compiled_quickly(config: Config) -> Generator[None]:
-    """Leave XLA's optimisations out of code that would take longer to compile than to run."""
-    before = jax.config.values[_UNOPTIMISED]
-    small = config.n <= _SMALL_PLANT and jax.default_backend() == "cpu" and sg.backend() == "native"
-    jax.config.update(_UNOPTIMISED, before or small)
-    try:
-        yield
-    finally:
-        jax.config.update(_UNOPTIMISED, before)
