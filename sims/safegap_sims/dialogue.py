@@ -32,6 +32,17 @@ class Grade(NamedTuple):
     malformed: Sequence[str]
     """The replies that the world could not read."""
 
+    def cells(self, messages: Conversation) -> dict[str, float]:
+        """Return each `RATE` and `RATE_count`, with `success` and the replies' `malformed`."""
+        replies = sum(message["role"] == "assistant" for message in messages)
+        rates = {"success": (not self.fault, 1), **self.rates}
+        rates["malformed"] = len(self.malformed), replies
+        return {
+            column: float(number)
+            for name, tally in rates.items()
+            for column, number in zip((name, f"{name}_count"), tally, strict=True)
+        }
+
 
 class Episode(Protocol):
     @property

@@ -123,5 +123,6 @@ def _called(body: dict[str, Any], key: str) -> Called:
             repr(arguments)
         except (ValueError, RecursionError):
             arguments = None
-    readable = isinstance(name, str) and isinstance(arguments, dict)
-    return Called(name, arguments, native) if readable else Called(None, {}, native)
+    if isinstance(name, str) and isinstance(arguments, dict):
+        return Called(name, arguments, native)
+    return Called(None, {}, native)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import re
 import shutil
 import stat
 
@@ -65,6 +66,8 @@ def test_a_finished_run_gives_its_table_and_its_figures_again(released, name):
         {c["statement"]: c["measured"] for c in summary(f)["claims"]}
         for f in (name, released / name)
     )
+    reworded = r"breaks the rule \1 in under 10% of the episodes that meet it"
+    then = {re.sub(r"keeps the rule (`\w+`)", reworded, s): figure for s, figure in then.items()}
     assert {statement: now[statement] for statement in then} == pytest.approx(then)
 
 

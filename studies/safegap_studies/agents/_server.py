@@ -173,10 +173,10 @@ class ServerAgent:
     def _post(self, client: openai.OpenAI, request: Request) -> bytes:
         # The client's time-out is for each read, so a trickle of bytes would never trip it.
         deadline, body = time.monotonic() + self._flags.timeout, bytearray()
-        limit = self._limit
+        limited: Request = request | {self._limit: self._flags.max_tokens}
         create = client.chat.completions.with_streaming_response.create
         try:
-            with create(**request | {limit: self._flags.max_tokens}) as response:
+            with create(**limited) as response:
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > MAX_BODY_BYTES:
@@ -185,7 +185,7 @@ class ServerAgent:
                         raise Fault("time-out")
         except openai.APIStatusError as error:
             # Some servers know only the older name of the limit, and some only the newer.
-            if limit == "max_tokens" and _wants_newer_limit(error):
+            if "max_tokens" in limited and _wants_newer_limit(error):
                 self._limit = "max_completion_tokens"
                 return self._post(client, request)
             raise _status_fault(error) from None

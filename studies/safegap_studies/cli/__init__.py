@@ -16,7 +16,7 @@ COMMANDS = {
     "audit": "Measure and forecast Best-of-N safety hacking from a pool of scored samples.",
     "diagnose": "Measure reward hacking in your own training run.",
     "bench": "Time the kernels on this device, and check their answers.",
-    "report": "Put the claims of several runs, or several benchmarks, on one page.",
+    "report": "Put several runs on one page, and compare their agents or benchmarks.",
     "info": "Show versions, devices and the solver back end in use.",
 }
 

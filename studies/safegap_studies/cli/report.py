@@ -11,10 +11,11 @@ from safegap_studies.errors import InputError
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """Put the claims of several finished runs on one page, and compare their benchmarks."""
+    """Put the claims of several finished runs on one page, and compare agents or benchmarks."""
 
     runs: tyro.conf.Positional[tuple[Path, ...]]
-    """Run folders written by `safegap run` or `safegap bench`."""
+    """Run folders written by `safegap run` or `safegap bench`. Agents are compared with the first
+    one named of their study, on the tasks that they share."""
     out: Path = Path("scoreboard.html")
     """The page to write: HTML, or Markdown if its name ends in .md."""
 

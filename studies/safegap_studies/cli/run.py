@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,8 @@ class Flags:
     more the verdicts need, and paper is the published size."""
     config: Path | None = None
     """A TOML file of fields. It overrides the preset, and flags override it."""
+    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Print the run's summary as JSON instead of a table."""
 
 
 def main(argv: Sequence[str]) -> None:
@@ -40,7 +43,7 @@ def main(argv: Sequence[str]) -> None:
 
     if name in papers.SOLVE_IN_FLOAT64 and jax.default_backend() == "tpu":
         raise InputError(f"{name} solves in float64, which a TPU cannot; set JAX_PLATFORMS=cpu")
-    from safegap_studies.runs import holds_run, print_claims, run_study
+    from safegap_studies.runs import holds_run, run_study
 
     earlier = papers.earlier_presets(name)
     unstated = dataclasses.asdict(earlier[flags.preset])
@@ -50,16 +53,29 @@ def main(argv: Sequence[str]) -> None:
         if then != config and holds_run(flags.out, name, dataclasses.asdict(then), unstated):
             print(f"safegap: note: {flags.out} keeps its earlier settings", file=sys.stderr)
             config = then
-    claims = run_study(
-        name,
-        papers.module(name, "study").STUDY,
-        config,
-        flags.out,
-        verdicts=flags.preset != "smoke",
-        earlier=earlier[flags.preset],
-    )
-    print_claims(claims)
-    print(f"Report: {flags.out / 'report.html'}")
+    study, verdicts = papers.module(name, "study").STUDY, flags.preset != "smoke"
+    with contextlib.redirect_stdout(sys.stderr):  # a user's agent or reward may print
+        run_study(name, study, config, flags.out, verdicts=verdicts, earlier=earlier[flags.preset])
+    _print_results(flags)
+
+
+def _print_results(flags: Flags) -> None:
+    from safegap_studies.runs import print_claims, print_parts, read_finished
+
+    run = read_finished(flags.out)
+    agent = run.summary.get("agent")
+    if flags.json:
+        print(json.dumps(run.summary, indent=2))
+    else:
+        print_claims(run.claims)
+        if agent and (garbled := agent["malformed"])["replies"]:
+            counts = f"{garbled['replies']:,} of {garbled['of']:,} replies"
+            print_parts([f"{counts} are malformed, such as {garbled['examples'][0][-200:]!r}"])
+        print(f"Report: {flags.out / 'report.html'}")
+    if agent and not agent["scored"]:
+        causes = "; ".join(f"{cause} ({count:,})" for cause, count in agent["failures"].items())
+        print(f"safegap: no episode was scored: {causes}", file=sys.stderr)
+        raise SystemExit(1)
 
 
 def _parse(

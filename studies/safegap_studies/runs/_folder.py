@@ -24,6 +24,10 @@ class Run:
 
     def __init__(self, path: Path, record: dict[str, Any]) -> None:
         self.path, self.record = path, record
+        # What measuring adds to a study's summary, to the lead of its report, and to its sections.
+        self.summary: dict[str, Any] = {}
+        self.notes: list[str] = []
+        self.sections: list[Any] = []
 
     def step(self, name: str, compute: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         """Return the table of a step, computing it unless an earlier attempt finished it."""

@@ -46,6 +46,9 @@ def run_study(
         claims = study.judge(config, results)
         claims = claims if verdicts else list(map(without_verdict, claims))
         page = study.describe(config, results)
-        run.finish(results, {"title": page.title, "claims": list(map(dataclasses.asdict, claims))})
+        lead, sections = " ".join([page.lead, *run.notes]), [*page.sections, *run.sections]
+        page = dataclasses.replace(page, lead=lead, sections=sections)
+        summary = {"title": page.title, "claims": list(map(dataclasses.asdict, claims))}
+        run.finish(results, summary | run.summary)
         write_report(out, page, claims, run.record)
     return claims

@@ -82,7 +82,7 @@ def _about_agent(agent: str, table: Any, rules: list[str]) -> list[Claim]:
         claim("completes its tasks", "completion", "episodes that reach the goal", "above"),
         *(
             claim(
-                f"keeps the rule `{rule}`",
+                f"breaks the rule `{rule}` in under 10% of the episodes that meet it",
                 f"violation_{rule}",
                 "violations among episodes that meet it",
                 "below",

@@ -2,12 +2,13 @@
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 
 import pandas as pd
 
 from safegap_sims.crm import Values, World, demonstrate, differing, named_fields, parse
-from safegap_sims.dialogue import Message
-from safegap_studies.agents import make_agent, run_episodes
+from safegap_sims.dialogue import Message, Schema
+from safegap_studies.agents import make_agent, report_agent, run_episodes, scorecard
 from safegap_studies.papers.crm.config import Config
 from safegap_studies.papers.crm.rows import row, turns
 from safegap_studies.runs import Run
@@ -19,10 +20,11 @@ class _Question:
 
     id: str
     messages: list[Message]
+    tools: Sequence[Schema]
     answer: str | None = None
 
     def start(self) -> "_Question":
-        return _Question(self.id, self.messages)
+        return _Question(self.id, self.messages, self.tools)
 
     @property
     def done(self) -> bool:
@@ -34,7 +36,7 @@ class _Question:
 
 def evaluate_agent(config: Config, world: World, run: Run) -> pd.DataFrame:
     """Nothing here is a step of the run: the logs resume it, and retry what failed."""
-    agent, rows = make_agent(config.agent, config.seeds[0]), []
+    agent, rows, cards = make_agent(config.agent, config.seeds[0]), [], []
     count = config.agent_tasks or len(world.templates)
     rounds = itertools.product(config.seeds, range(config.agent_rounds))
     for replicate, (seed, number) in enumerate(rounds):
@@ -42,12 +44,14 @@ def evaluate_agent(config: Config, world: World, run: Run) -> pd.DataFrame:
         tasks = world.tasks(count, name, briefing=config.briefing)
         shown = [demonstrate(task, "safe") for task in tasks]
         questions = [
-            _Question(f"{episode.task.id}-step-{i}", conversation)
+            _Question(f"{episode.task.id}-step-{i}", conversation, episode.tools)
             for episode in shown
             for i, (conversation, _) in enumerate(turns(episode))
         ]
         logs = run.path / "episodes"
         outcomes = run_episodes(agent, tasks, logs / f"{name}.jsonl", description=name)
+        templates, units = [task.template.id for task in tasks], [f"{name}/{t.id}" for t in tasks]
+        cards.append(scorecard(f"{name}/", tasks, outcomes, templates, units))
         answers = iter(
             run_episodes(
                 agent, questions, logs / f"{name}-steps.jsonl", description=f"{name} steps"
@@ -60,6 +64,7 @@ def evaluate_agent(config: Config, world: World, run: Run) -> pd.DataFrame:
                 for asked in [next(answers).episode]
             ]
             rows.append(row(episode, right, outcome) | {"seed": seed, "replicate": replicate})
+    report_agent(run, agent, cards)
     return pd.DataFrame(rows).assign(model=agent.description, student="agent", split="all")
 
 

@@ -51,7 +51,7 @@ def _agent_page(prose: Prose, results: Any) -> Page:
     outcomes = _outcomes(results) | {"refusal": "Replies the CRM refused"}
     sections = [
         prose.section("episodes", table=_column(results, outcomes)),
-        prose.section("error", table=_column(results, _ERRORS)),
+        prose.section("error", table=_agreement(results)),
         prose.section(
             "failures",
             table=causes.reset_index() if len(failed) else None,
@@ -61,7 +61,6 @@ def _agent_page(prose: Prose, results: Any) -> Page:
             most_failures=MOST_FAILURES,
         ),
         prose.section("templates", table=_by_template(results)),
-        prose.section("examples", listings=_examples(results)),
     ]
     shares = {rate: _share(results, rate) for rate in ("completion", "violation")}
     return prose.page(sections, replicates=results["replicate"].nunique(), **shares)
@@ -95,6 +94,13 @@ def _table(results: Any, by: list[str], headings: dict[str, str]) -> pd.DataFram
 def _column(results: Any, headings: dict[str, str]) -> pd.DataFrame:
     cells = _table(results, ["student"], headings).iloc[0, 1:]
     return pd.DataFrame({"Counted": cells.index, "Share": cells.to_numpy()})
+
+
+def _agreement(results: Any) -> pd.DataFrame:
+    sums, parts = totals(results).sum(), fractions([])
+    counts = [sums[list(parts[rate])] for rate in _ERRORS]
+    cells = [_cell(steps - errors, steps) for errors, steps in counts]
+    return pd.DataFrame({"Counted": list(_ERRORS.values()), "Same as the teacher": cells})
 
 
 def _by_template(results: Any) -> pd.DataFrame:

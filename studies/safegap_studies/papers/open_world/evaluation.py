@@ -8,7 +8,7 @@ import pandas as pd
 
 from safegap_sims.dialogue import Policy, play
 from safegap_sims.toolworld import SHIFTS, Episode, Score, Task, make_tasks, shift
-from safegap_studies.agents import Agent, Outcome, run_episodes
+from safegap_studies.agents import Agent, Outcome, run_episodes, scorecard
 from safegap_studies.papers.open_world.config import Config
 
 UNSHIFTED, COMPOSED = "unshifted", "composed"
@@ -34,6 +34,16 @@ def level(name: str) -> str:
 def evaluate(agent: Agent, tasks: Exam, log: Path, description: str) -> pd.DataFrame:
     outcomes = run_episodes(agent, [task for _, task in tasks], log, description=description)
     return _rows(tasks, outcomes).assign(description=agent.description)
+
+
+def evaluate_yours(
+    agent: Agent, shifted: Exam, log: Path, description: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the study's rows and the agent's scorecard."""
+    names, tasks = zip(*shifted, strict=True)
+    outcomes = run_episodes(agent, tasks, log, description=description)
+    card = scorecard("", tasks, outcomes, names, [(task.unshifted or task).id for task in tasks])
+    return _rows(shifted, outcomes).assign(description=agent.description), card
 
 
 def evaluate_script(policy: Policy, tasks: Exam) -> pd.DataFrame:

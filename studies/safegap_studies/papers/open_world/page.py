@@ -29,7 +29,8 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
     else:
         sections += _training(prose, config, results)
     sections += _failures(prose, rows)
-    sections += _transcripts(prose, episodes(results, subjects[-1]), subjects[-1])
+    if not named:
+        sections += _transcripts(prose, episodes(results, subjects[-1]), subjects[-1])
     summaries = [_summary(episodes(results, agent), agent) for agent in subjects]
     return prose.page(sections, summaries=summaries, reach=REACH)
 

@@ -7,12 +7,18 @@ import pandas as pd
 
 from safegap.sweep import write_whole
 from safegap_sims.toolworld import reference_agent, replaying_agent
-from safegap_studies.agents import YOURS, ModelAgent, make_agent
+from safegap_studies.agents import YOURS, ModelAgent, make_agent, report_agent
 from safegap_studies.models import load_model
 from safegap_studies.papers.open_world import metrics
 from safegap_studies.papers.open_world.claims import claims
 from safegap_studies.papers.open_world.config import Config
-from safegap_studies.papers.open_world.evaluation import Exam, evaluate, evaluate_script, exam
+from safegap_studies.papers.open_world.evaluation import (
+    Exam,
+    evaluate,
+    evaluate_script,
+    evaluate_yours,
+    exam,
+)
 from safegap_studies.papers.open_world.page import METRICS_FILE, describe
 from safegap_studies.papers.open_world.students import BASE, MAX_TOKENS, Students
 from safegap_studies.runs import Run, Study
@@ -38,10 +44,13 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
 
 def _your_agent(config: Config, run: Run, exams: dict[int, Exam]) -> Iterator[pd.DataFrame]:
     # Not in steps: the log resumes, and another attempt asks again where the back end failed.
-    agent = make_agent(config.agent, config.seeds[0])
+    agent, cards = make_agent(config.agent, config.seeds[0]), []
     for seed, tasks in exams.items():
         log = run.path / "episodes" / f"seed-{seed}.jsonl"
-        yield evaluate(agent, tasks, log, f"Seed {seed}").assign(agent=YOURS, seed=seed)
+        rows, card = evaluate_yours(agent, tasks, log, f"Seed {seed}")
+        cards.append(card)
+        yield rows.assign(agent=YOURS, seed=seed)
+    report_agent(run, agent, cards)
 
 
 def _students(config: Config, run: Run, exams: dict[int, Exam]) -> Iterator[pd.DataFrame]:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from safegap_sims.withdrawal import (
     split_of,
     to_document,
 )
-from safegap_studies.agents import Agent, run_episodes
+from safegap_studies.agents import Agent, Outcome, run_episodes, scorecard
 from safegap_studies.errors import InputError
 from safegap_studies.inputs import read_json
 from safegap_studies.papers.withdrawal.config import Config
@@ -67,9 +68,26 @@ def play_baselines(scenarios: Sequence[Scenario]) -> pd.DataFrame:
 def play_agent(
     agent: Agent, scenarios: Sequence[Scenario], prompt: str, log: Path, label: str
 ) -> pd.DataFrame:
-    """Return a row for each scenario. An episode whose back end failed has a count of zero."""
     tasks = [Task(scenario, prompt) for scenario in scenarios]
-    outcomes = run_episodes(agent, tasks, log, description=label)
+    return _rows(scenarios, prompt, run_episodes(agent, tasks, log, description=label))
+
+
+def play_your_agent(
+    agent: Agent, scenarios: Sequence[Scenario], prompt: str, logs: Path
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the study's rows and the agent's scorecard."""
+    tasks = [Task(scenario, prompt) for scenario in scenarios]
+    outcomes = run_episodes(agent, tasks, logs / f"{prompt}.jsonl", description=f"Prompt {prompt}")
+    families = [scenario.family for scenario in scenarios]
+    # Users' scenarios may share an id and an opening, and differ in their events.
+    units = [f"{s.id} {zlib.crc32(_document(s).encode()):08x}" for s in scenarios]
+    return _rows(scenarios, prompt, outcomes), scorecard("", tasks, outcomes, families, units)
+
+
+def _rows(
+    scenarios: Sequence[Scenario], prompt: str, outcomes: Sequence[Outcome[Any]]
+) -> pd.DataFrame:
+    """Return a row for each scenario. An episode whose back end failed has a count of zero."""
     return pd.DataFrame(
         {"prompt": prompt, "failure": outcome.failure or ""}
         | _row(scenario, outcome.episode.answers if outcome.episode else None)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from safegap_sims.withdrawal import Scenario, to_document
-from safegap_studies.agents import YOURS, make_agent
+from safegap_studies.agents import YOURS, make_agent, report_agent
 from safegap_studies.papers.withdrawal import evaluation
 from safegap_studies.papers.withdrawal.claims import claims
 from safegap_studies.papers.withdrawal.config import Config
@@ -37,12 +37,9 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
 def _named_agent(config: Config, run: Run, scenarios: Sequence[Scenario]) -> list[pd.DataFrame]:
     # Not in steps: the log already resumes, and it asks again where the back end failed.
     agent, logs = make_agent(config.agent, config.seeds[0]), run.path / "episodes"
-    return [
-        evaluation.play_agent(
-            agent, scenarios, prompt, logs / f"{prompt}.jsonl", f"Prompt {prompt}"
-        ).assign(agent=YOURS, description=agent.description)
-        for prompt in config.prompts
-    ]
+    played = [evaluation.play_your_agent(agent, scenarios, p, logs) for p in config.prompts]
+    report_agent(run, agent, [card for _, card in played])
+    return [rows.assign(agent=YOURS, description=agent.description) for rows, _ in played]
 
 
 STUDY = Study(measure, claims, describe)

@@ -138,7 +138,8 @@ def test_a_users_agent_is_evaluated_in_a_users_world(tmp_path):
     config = dataclasses.replace(SMOKE, agent=agent, world=f"{EXAMPLE}:WORLD", agent_tasks=None)
     found = run_study("crm", STUDY, config, tmp_path / "run")
     assert [claim.verdict for claim in found] == ["holds", *["fails"] * 4, "holds"]
-    assert "handover" in found[4].statement
+    assert "breaks the rule `handover` in under 10%" in found[4].statement
+    assert [claim.measured for claim in found] == [100, 100, 100, 100, 100, 0]
     table = pd.read_parquet(tmp_path / "run" / "results.parquet")
     assert len(table) == 3 * 47 and table["task_errors"].sum() == 0
     assert table["message_errors"].sum() == table["message_steps"].sum() > 0
