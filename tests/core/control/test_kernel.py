@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 import scipy.linalg as sl
+from scipy.spatial.distance import pdist
 
 import oracles
 import safegap as sg
@@ -99,3 +100,16 @@ def test_the_least_level_and_its_rule_against_differences(backend, size, tasks):
         )
     inner = sum((a * b).sum() for a, b in zip(pulled, direction, strict=True))
     assert inner == pytest.approx(sum((x**2).sum() for x in slopes), rel=1e-7)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("count", [1, 191, 192, 193, 601])
+def test_the_steepest_pair_against_brute_force(backend, count, dtype):
+    """The counts end before, at and after the edge of a strip."""
+    x = np.random.default_rng(count).normal(size=(count, 3)).astype(dtype)
+    y = np.sin(3 * x[:, :2])
+    slopes, first, second = jax.device_get(jax.jit(native.steepest)(x.T[None], y.T[None]))
+    known = np.max(pdist(y.astype(float)) / pdist(x.astype(float)), initial=-1)
+    assert slopes.max() == pytest.approx(known, rel=4 * np.finfo(dtype).eps)
+    pair = [first[slopes.argmax()], second[slopes.argmax()]]
+    assert count == 1 or pdist(y[pair]) / pdist(x[pair]) == pytest.approx(known)
