@@ -19,5 +19,6 @@ from safegap.sweep._run import collect, run, stream
 from safegap.sweep._tasks import Tasks, grid, sample
 from safegap.sweep._tasks import as_tasks as as_tasks
 from safegap.sweep._tasks import digest as digest
+from safegap.sweep._tasks import on_host as on_host
 
 __all__ = ["FolderError", "Results", "Tasks", "collect", "grid", "load", "run", "sample", "stream"]

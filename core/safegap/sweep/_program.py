@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from safegap.sweep._columns import Column, describe
+from safegap.sweep._columns import INDEX, Column, describe
 from safegap.sweep._memory import available_memory
 from safegap.sweep._tasks import Tasks
 from safegap.sweep._trace import may_block_threads, working_bytes
@@ -47,7 +47,13 @@ class Program:
         self.traced, shapes = jax.make_jaxpr(lambda fed: f(tasks._build(fed)), return_shape=True)(
             jax.tree.unflatten(jax.tree.structure(first), self._task)
         )
-        self.columns: dict[str, Column] = describe(shapes)
+        self.outputs: dict[str, Column] = describe(shapes)
+        self.columns = dict(self.outputs)
+        """The outputs, and then the tasks' parameters."""
+        for name, values in tasks._parameters(np.zeros(1, np.int64)).items():
+            while name == INDEX or name in self.columns:
+                name = f"grid_{name}"
+            self.columns[name] = Column(values.shape[1:], values.dtype)
         self._compiled: dict[int, Any] = {}
         mesh = Mesh(np.array(self.devices), ("tasks",))
         self._split, self._shared = (
@@ -72,7 +78,9 @@ class Program:
         batches = self._batches(_covering(spans, batch), batch)
         start, results = -batch, {}
         for span in spans:
-            chunk = {k: np.empty((len(span), *c.shape), c.dtype) for k, c in self.columns.items()}
+            chunk = {k: np.empty((len(span), *c.shape), c.dtype) for k, c in self.outputs.items()}
+            parameters = self.tasks._parameters(np.arange(span.start, span.stop)).values()
+            chunk |= zip(list(self.columns)[len(self.outputs) :], parameters, strict=True)
             at = span.start
             while at < span.stop:
                 if at >= start + batch:
@@ -108,7 +116,7 @@ class Program:
         constants = jax.device_put(list(self.traced.consts), self._shared)
 
         def call(compiled: Any, fed: list[jax.Array]) -> Arrays:
-            return dict(zip(self.columns, jax.device_get(compiled(constants, fed)), strict=True))
+            return dict(zip(self.outputs, jax.device_get(compiled(constants, fed)), strict=True))
 
         running: collections.deque[tuple[list[int], Future[Arrays]]] = collections.deque()
         alone = self.devices[0].platform == "cpu" and may_block_threads(self.traced, batch)

@@ -3,10 +3,11 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import json
 import operator
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -44,8 +45,8 @@ def collect(
 
     >>> from safegap import sweep
     >>> table = sweep.collect(lambda t: {"area": t["w"] * t["h"]}, sweep.grid(w=[1, 2], h=[3, 4]))
-    >>> table["area"].tolist()
-    [3, 4, 6, 8]
+    >>> table["area"].tolist(), table["w"].tolist()
+    ([3, 4, 6, 8], [1, 1, 2, 2])
     """
     _check_sizes(batch_size=batch_size)
     program = Program(f, as_tasks(tasks), devices)
@@ -127,7 +128,7 @@ def run(
             did, and the sweep keeps the columns that it began with.
 
     Returns:
-        The folder's `Results`: the columns of `f`, and each task's `index`.
+        The folder's `Results`: each task's `index`, the columns of `f`, and those of a `grid`.
 
     Raises:
         FolderError: The folder holds something else or is being written. It is left as it was.
@@ -145,11 +146,12 @@ def run(
         _check_sizes(batch_size=batch_size, chunk_size=chunk_size)
         program = Program(f, as_tasks(tasks), devices)
         wanted = _describe(path, program, config or {})
+        resumable = functools.partial(_resumable, wanted, program.outputs, check_function)
         unfinished = None
         if team.leads:
-            _resumable(wanted, check_function)  # a folder that is refused gets no lock file
+            resumable()  # a folder that is refused gets no lock file
             lock.enter_context(sole_writer(path))
-            folder = _resumable(wanted, check_function)
+            folder = resumable()
             if folder is None:
                 batch = batch_size or program.fitting_batch()
                 chunk = chunk_size or _fitting_chunk(program, batch)
@@ -158,7 +160,7 @@ def run(
             folder.remove_leftovers()
             unfinished = folder.unfinished()
         unfinished = team.meet(unfinished)[0]
-        folder = _resumable(wanted, check_function)
+        folder = resumable()
         if folder is None:
             raise FolderError(
                 f"{path}: process {team.rank} does not see what process 0 wrote there; "
@@ -207,19 +209,19 @@ def _as_json(value: Any) -> Any:
     raise TypeError(f"config must hold JSON values, arrays or paths, not {type(value).__name__}")
 
 
-def _resumable(wanted: Folder, check_function: bool) -> Folder | None:
+def _resumable(wanted: Folder, outputs: Collection[str], check_function: bool) -> Folder | None:
     """Return the stored description of this same sweep, or None if the folder is new."""
     stored = Folder.read(wanted.path)
     if stored is None:
         return None
     # A function that returns more than it did, as when a solver's result gains a field, is another
-    # function of the same sweep.
+    # function of the same sweep. A sweep that began without a grid's parameters goes on without.
     offered = wanted.identity["columns"]
     kept = {name: column for name, column in offered.items() if name in stored.columns}
     if any(_changes(stored.identity, wanted.identity | {"columns": kept}, "")):
         change = next(_changes(stored.identity, wanted.identity, ""))
         raise FolderError(f"{wanted.path}: holds another sweep ({change}); choose another folder")
-    if check_function and (stored.function != wanted.function or len(kept) < len(offered)):
+    if check_function and (stored.function != wanted.function or not kept.keys() >= set(outputs)):
         cause, remedy = "another function, or one that closed over other values", ""
         cause += " or called other versions of the solvers"
         if stored.jax_version != wanted.jax_version:

@@ -18,6 +18,8 @@ from numpy.typing import ArrayLike
 MAX_TASKS = 2**32
 """`jax.random.fold_in` takes 32 bits."""
 _HASHED_AT_ONCE = 2**24
+_STORED_BYTES = 2**10
+"""The most that a grid's value may take in every row. A larger one is stored as its place."""
 
 
 class Tasks(abc.ABC):
@@ -51,6 +53,10 @@ class Tasks(abc.ABC):
     def _identity(self) -> dict[str, Any]:
         """Return JSON that tells these tasks from any others."""
 
+    def _parameters(self, indices: np.ndarray) -> dict[str, np.ndarray]:
+        """Return what is stored of these tasks beside their results."""
+        return {}
+
 
 def checked_indices(index: ArrayLike, count: int) -> np.ndarray:
     indices = np.asarray(index)
@@ -83,7 +89,9 @@ def sample(draw: Callable[[Array], Any], count: int, *, seed: int = 0) -> Tasks:
 def grid(**axes: ArrayLike) -> Tasks:
     """Return every combination of the axes' values, each as a dict. The last axis moves fastest.
 
-    An axis may hold arrays: its values lie along its first dimension.
+    An axis may hold arrays: its values lie along its first dimension. The results get a column for
+    each axis, with its name, or `grid_NAME` if the function's outputs use that. An axis of arrays
+    over 1 KB each gets `NAME_index` instead, with each one's place.
 
     Returns:
         `Tasks`, as many as the product of the axes' lengths.
@@ -98,6 +106,26 @@ def grid(**axes: ArrayLike) -> Tasks:
 
 def as_tasks(tasks: Any) -> Tasks:
     return tasks if isinstance(tasks, Tasks) else _Arrays(tasks)
+
+
+def on_host(tasks: Tasks) -> Tasks:
+    """Return the same tasks, built on the CPU with 64 bits allowed, for a device that has none."""
+    return _OnHost(tasks)
+
+
+class _OnHost(Tasks):
+    def __init__(self, tasks: Tasks) -> None:
+        super().__init__(len(tasks))
+        self._tasks, self._cpu = tasks, jax.local_devices(backend="cpu")[0]
+        self._built = jax.jit(jax.vmap(tasks._build))
+
+    def _feed(self, indices: np.ndarray) -> Any:
+        with jax.enable_x64(True), jax.default_device(self._cpu):
+            built = jax.device_get(self._built(self._tasks._feed(indices)))
+        return jax.tree.map(_narrow, built)
+
+    def _identity(self) -> dict[str, Any]:
+        return self._tasks._identity()
 
 
 class _Sample(Tasks):
@@ -132,8 +160,21 @@ class _Grid(Tasks):
         super().__init__(math.prod(map(len, self._axes.values())))
 
     def _feed(self, indices: np.ndarray) -> Any:
+        return {name: _narrow(self._axes[name][i]) for name, i in self._places(indices).items()}
+
+    def _parameters(self, indices: np.ndarray) -> dict[str, np.ndarray]:
+        columns = {}
+        for name, i in self._places(indices).items():
+            axis = self._axes[name]
+            if 0 < axis[0].nbytes <= _STORED_BYTES:
+                columns[name] = axis[i].astype(axis.dtype.type, copy=False)  # in native byte order
+            else:
+                columns[f"{name}_index"] = i
+        return columns
+
+    def _places(self, indices: np.ndarray) -> dict[str, np.ndarray]:
         places = np.unravel_index(indices, tuple(map(len, self._axes.values())))
-        return {k: _narrow(v[i]) for (k, v), i in zip(self._axes.items(), places, strict=True)}
+        return dict(zip(self._axes, places, strict=True))
 
     def _identity(self) -> dict[str, Any]:
         return {"kind": "grid", "axes": list(self._axes), "sha256": digest(self._axes)}
