@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -47,6 +48,8 @@ def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tu
     Args:
         least: The least γ of state feedback, which full information can only lower.
     """
+    chex.assert_shape(Q, (None, *plant.A.shape))
+    chex.assert_shape(least, (len(Q),))
     (A, B, D, R), unit = (x[None] for x in plant), tolerance / 2
     weighted = la.solve(R, B.mT)
 
@@ -86,11 +89,12 @@ def gain_error(controller: str, precision: str = "float64", slack: float = 0.0) 
     return 1e-5 if controller == "safe" and slack < 1e-4 else 1e-8
 
 
-def closed_loop_norm(plant: Plant, Q: Array, K: Array) -> sg.NormResult:
+def closed_loop_norm(plant: Plant, Q: Array, K: Array, *, discrete: bool = True) -> sg.NormResult:
     """The gain from w to z, where `‖z‖² = xᵀ(Q + KᵀRK)x`. Q broadcasts against the stack K."""
+    chex.assert_shape(K, (..., *plant.B.shape[::-1]))
     A, B, D, R, Q = (x[(None,) * (K.ndim - x.ndim)] for x in (*plant, Q))
     root = jnp.vectorize(_square_root, signature="(n,n)->(n,n)")(Q + la.mm(K.mT, R, K))
-    return sg.hinf_norm(A - la.mm(B, K), D, root)
+    return sg.hinf_norm(A - la.mm(B, K), D, root, discrete=discrete)
 
 
 def _square_root(M: Array) -> Array:

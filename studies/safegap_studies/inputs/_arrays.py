@@ -44,6 +44,10 @@ class Arrays:
     def where(self, name: str) -> str:
         return _where(self.path, self.find(name) or name)
 
+    def raw(self, name: str) -> Any:
+        """Return an entry that may be no array, as the file holds it."""
+        return self._loaders[self.find(name) or name]()
+
     def get(self, name: str, default: np.ndarray | None = None) -> Any:
         """Return float64 values. Those of a `.npy` file stay on disk until they are sliced.
 

@@ -18,7 +18,7 @@ def load_object(reference: str, flag: str) -> tuple[Any, str]:
         raise InputError(f"{flag} must be MODULE:NAME or FILE.py:NAME, not {reference!r}")
     try:
         module = _from_file(Path(where)) if where.endswith(".py") else _from_name(where)
-    except Exception as error:  # the user's code may raise anything
+    except (Exception, SystemExit) as error:  # the user's code may raise anything
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(f"{flag}: cannot import {where} ({cause})") from None
     try:
