@@ -110,6 +110,6 @@ def test_the_steepest_pair_against_brute_force(backend, count, dtype):
     y = np.sin(3 * x[:, :2])
     slopes, first, second = jax.device_get(jax.jit(native.steepest)(x.T[None], y.T[None]))
     known = np.max(pdist(y.astype(float)) / pdist(x.astype(float)), initial=-1)
-    assert slopes.max() == pytest.approx(known, rel=4 * np.finfo(dtype).eps)
+    assert slopes.max() == pytest.approx(known, rel=4 * float(np.finfo(dtype).eps))
     pair = [first[slopes.argmax()], second[slopes.argmax()]]
     assert count == 1 or pdist(y[pair]) / pdist(x[pair]) == pytest.approx(known)
