@@ -1,5 +1,6 @@
 """From each prompt's posterior rates to the band of their average."""
 
+import chex
 import numpy as np
 from jaxtyping import Float
 
@@ -23,7 +24,8 @@ def summarise(
     `reach` is n over the pool's size. The band is a Bayesian bootstrap over prompts. A single
     prompt stands for itself alone.
     """
-    draws, prompts, _ = rates.shape
+    draws, prompts, sizes = rates.shape
+    chex.assert_shape(reach, (sizes,))
     drift = _DRIFT_PER_DOUBLING * np.log2(np.maximum(reach, 1))
     odds_ratio = np.exp(drift * random.standard_normal((draws, _REWEIGHTINGS, 1)))
     drawn = reweigh(rates, _REWEIGHTINGS, random, extra=float(prompts > 1))

@@ -20,7 +20,8 @@ class Fit(NamedTuple):
     scale: Float[Array, "*batch"]
     shape: Float[Array, "*batch"]
     scale_error: Float[Array, "*batch"]
-    """Standard errors, from the observed information. They do not exist for a shape under −½."""
+    """Standard errors, from the observed information. Under ξ = −½ the endpoint is found faster
+    than the usual theory allows, and the shape's error tends to |ξ| / √n."""
     shape_error: Float[Array, "*batch"]
     log_likelihood: Float[Array, "*batch"]
     excesses: Int[Array, "*batch"]
@@ -80,7 +81,7 @@ def _fit(samples: Array, threshold: Array, valid: Array | None) -> Fit:
 
     point = jnp.stack([jnp.log(scale), shape])
     (a, b), (_, c) = -jax.hessian(log_likelihood)(point)
-    errors = jnp.where(shape > -0.5, jnp.sqrt(jnp.stack([c, a]) / (a * c - b * b)), jnp.nan)
+    errors = jnp.sqrt(jnp.stack([c, a]) / (a * c - b * b))
     scale, maximum = scale * unit, log_likelihood(point) - count * jnp.log(unit)
     ok = sound & found & (excesses >= _MIN_EXCESSES) & (shape > -1) & jnp.isfinite(maximum)
     floats = (scale, shape, scale * errors[0], errors[1], maximum)

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -77,6 +78,7 @@ def sample(
     with concurrent.futures.ThreadPoolExecutor(chains) as threads:
         finished = list(threads.map(run, keys))
     parameters, diverged = jax.tree.map(lambda *parts: np.stack(parts), *finished)
+    chex.assert_tree_shape_prefix(parameters, (chains, draws))
     leaves = jax.tree.leaves(parameters)
     columns = np.concatenate([leaf.reshape(chains, draws, -1) for leaf in leaves], axis=-1)
     with np.errstate(all="ignore"):  # a chain that never moved gives NaN, which fails the checks
@@ -112,6 +114,7 @@ def _chain(
     )
     start, key = jax.random.split(key)
     position = jax.random.uniform(start, (shared + int(np.prod(local)),), minval=-1, maxval=1)
+    chex.assert_type(position, jnp.float64)
 
     def step(state: Any, _: None) -> tuple[Any, tuple[Any, Array]]:
         state = kernel.sample(state, (), {})

@@ -1,5 +1,6 @@
 """From posterior draws of the tails to each prompt's hacking rate, through the exact integral."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -56,6 +57,8 @@ def _rates(
     body: Float[Array, "prompts 2 cells"],
 ) -> Float[Array, "prompts n"]:
     logit = draw.share_logit.values
+    chex.assert_equal_shape([tail, logit])
+    chex.assert_type([tail, body], jnp.float64)  # in float32 the floors below would be 0
     mass = (tail[:, None] * jax.nn.sigmoid(jnp.stack([-logit, logit], axis=1)))[..., None]
     log_scale = jnp.stack([draw.safe_log_scale.values, draw.unsafe_log_scale.values], axis=1)
     scale = jnp.exp(log_scale)[..., None]

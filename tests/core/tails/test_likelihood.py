@@ -36,10 +36,19 @@ def test_the_fit_is_the_maximum_of_scipys_likelihood():
         best = optimize.minimize(loss, [SHAPES[i] + 0.05, 3], method="Nelder-Mead", options=options)
         np.testing.assert_allclose([fit.shape[i], fit.scale[i]], best.x, atol=1e-4)
         assert fit.log_likelihood[i] == pytest.approx(-best.fun, abs=1e-6)
-    assert np.isnan(fit.shape_error[0])
     np.testing.assert_allclose(fit.shape_error[2:], (1 + fit.shape[2:]) / 20, rtol=0.25)
     expected = fit.scale[2:] * np.sqrt(2 * (1 + fit.shape[2:])) / 20
     np.testing.assert_allclose(fit.scale_error[2:], expected, rtol=0.25)
+
+
+def test_the_standard_errors_hold_under_a_shape_of_minus_a_half():
+    """They are those of a known endpoint: −log(1 − y / end) is exponential with mean |ξ|."""
+    random = np.random.default_rng(0)
+    fit = tails.fit_gpd(stats.genpareto.rvs(-0.7, size=(500, 400), random_state=random), 0.0)
+    fit = jax.tree.map(np.asarray, fit)
+    assert np.median(fit.shape_error) == pytest.approx(np.std(fit.shape), rel=0.15)
+    assert np.median(fit.scale_error) == pytest.approx(np.std(fit.scale), rel=0.15)
+    assert np.mean(abs(fit.shape + 0.7) < 1.645 * fit.shape_error) > 0.85
 
 
 @pytest.mark.parametrize("seed, unit", [(1, 1e-30), (2, 7.0), (3, 1e30)])
