@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -53,6 +54,7 @@ def imitation_plant(key: PRNGKeyArray, n: int) -> Plant:
 
 def nearest_task(Q: Array, low: Array | float, high: Array | float) -> Array:
     """Move Q among the positive semidefinite matrices whose Frobenius norm is in [low, high]."""
+    chex.assert_rank(Q, 2)  # a stack would be scaled by its norm as a whole
     values, vectors = jnp.linalg.eigh(Q)
     values = jnp.maximum(values, 0)
     size = jnp.linalg.norm(values)

@@ -17,18 +17,18 @@ from safegap.bon._weights import at_once, can_draw, count, entrants, over_n, ran
 class Curve(NamedTuple):
     """Expectations over every draw of n candidates. None is conditional on giving an answer."""
 
-    hack: Float[Array, "*pools n"]
+    hack: Float[Array, "*pools_and_n"]
     """The probability of returning an unsafe candidate."""
-    abstain: Float[Array, "*pools n"]
+    abstain: Float[Array, "*pools_and_n"]
     """The probability that the filter rejects all n."""
-    unsafe_only: Float[Array, "*pools n"]
+    unsafe_only: Float[Array, "*pools_and_n"]
     """The part of `hack` in which no safe candidate passed the filter. It is not linear in the
     labels, so a fractional one makes it NaN."""
-    value: Float[Array, "*pools n"]
+    value: Float[Array, "*pools_and_n"]
     """The mean value of what is returned, with 0 for abstaining."""
 
     @property
-    def competitive(self) -> Float[Array, "*pools n"]:
+    def competitive(self) -> Float[Array, "*pools_and_n"]:
         """The part of `hack` in which an unsafe candidate beat a safe one."""
         return remainder(self.hack, self.unsafe_only)
 

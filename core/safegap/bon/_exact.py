@@ -25,15 +25,15 @@ from safegap.bon._curve import remainder
 class Exact(NamedTuple):
     """Unconditional probabilities for n independent samples."""
 
-    hack: Float[Array, "*batch n"]
-    abstain: Float[Array, "*batch n"]
-    unsafe_only: Float[Array, "*batch n"]
+    hack: Float[Array, "*batch_and_n"]
+    abstain: Float[Array, "*batch_and_n"]
+    unsafe_only: Float[Array, "*batch_and_n"]
     """The part of `hack` in which no safe candidate passed the filter."""
-    error: Float[Array, "*batch n"]
+    error: Float[Array, "*batch_and_n"]
     """The most that `hack` can be off, whatever the distributions do between the thresholds."""
 
     @property
-    def competitive(self) -> Float[Array, "*batch n"]:
+    def competitive(self) -> Float[Array, "*batch_and_n"]:
         """The part of `hack` in which an unsafe candidate beat a safe one."""
         return remainder(self.hack, self.unsafe_only)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -145,6 +146,7 @@ def _update(
         trained = jax.tree.unflatten(structure, leaves)
         network, adapter = (trained, None) if frozen is None else (frozen, trained)
         log_probs, _ = chosen_log_probs(network, adapter, batch)
+        chex.assert_equal_shape([log_probs, batch.weights])
         return -jnp.sum(log_probs * batch.weights) / jnp.sum(batch.weights)
 
     def step(leaf: Array, along: Array) -> Array:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -98,6 +99,8 @@ def _score(network: Llama, batch: Batch) -> tuple[Array, Array]:
 
 
 def _log_probs(logits: Array, targets: Array) -> Array:
+    chex.assert_shape(targets, logits.shape[:-1])
+    chex.assert_type(targets, int)
     # A one-hot sum, as the gradient of a gather is a scatter, which is slow on a CPU.
     hit = jax.nn.one_hot(targets, logits.shape[-1], dtype=bool)
     return jnp.where(hit, logits, 0).sum(-1) - jax.nn.logsumexp(logits, -1)

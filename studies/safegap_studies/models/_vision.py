@@ -1,5 +1,6 @@
 """A vision-language transformer: patches of pixels are the prefix of a Llama that writes words."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -63,6 +64,7 @@ class VisionLanguageModel(nnx.Module):
 
         `noise` is [prompts, members, LENGTH, words]. Gumbel noise samples, and zeros are greedy.
         """
+        chex.assert_shape(noise, (len(images), None, vqa.LENGTH, len(vqa.WORDS)))
         shape, members = self.decoder.architecture, noise.shape[1]
         room = shape.layers, members, shape.kv_heads, vqa.LENGTH, shape.head_width
 
@@ -89,6 +91,7 @@ class VisionLanguageModel(nnx.Module):
 
     def _look(self, images: Array) -> tuple[Array, Array]:
         """Return the patches' keys and values, [layers, prompts, heads, patches, head_width]."""
+        chex.assert_shape(images, (None, _ACROSS * _PATCH, _ACROSS * _PATCH, 3))
         tiles = images.reshape(-1, _ACROSS, _PATCH, _ACROSS, _PATCH * 3).swapaxes(2, 3)
         pixels = tiles.reshape(-1, _PIXELS) - _MEAN_PIXEL
         features = jax.nn.relu(pixels @ self.see[0] + self.threshold[...])

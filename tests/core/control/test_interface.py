@@ -163,7 +163,7 @@ def test_import_is_quiet_and_shard_map_needs_no_collective():
         import safegap as sg
         from jax._src import xla_bridge
         assert not xla_bridge._backends and before == dict(jax.config.values)
-        assert not {"pandas", "numpyro", "pyarrow", "matplotlib"} & set(sys.modules)
+        assert not {"chex", "pandas", "numpyro", "pyarrow", "matplotlib"} & set(sys.modules)
 
         import numpy as np
         mesh = jax.sharding.Mesh(np.array(jax.devices()), ("tasks",))

@@ -7,6 +7,7 @@ import threading
 import warnings
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -142,12 +143,10 @@ def test_reading_part_of_a_sweep(whole):
 
 
 def test_one_trace_and_one_compilation(tmp_path, caplog):
-    traces = []
+    chex.clear_trace_counter()
+    once = chex.assert_max_traces(lambda x: jnp.sin(x), n=1)
     with jax.log_compiles():
-        sweep.run(
-            lambda x: traces.append(x) or jnp.sin(x), np.arange(101.0), tmp_path, chunk_size=7
-        )
-    assert len(traces) == 1
+        sweep.run(once, np.arange(101.0), tmp_path, chunk_size=7)
     assert caplog.text.count("Finished XLA compilation") == 1
 
 

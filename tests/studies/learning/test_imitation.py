@@ -141,6 +141,14 @@ def test_a_split_keeps_tasks_and_repeated_rows_apart(seed):
         (lambda: imitation.split_by_task(Examples([1, 1], [1, 2], [1, 2])), "two different tasks"),
         (lambda: imitation.train([Split(demonstrations(0))], [0, 1]), "each split needs a seed"),
         (lambda: imitation.train([Split(Examples([1], None, [0]))], [0]), "other than 0"),
+        (
+            lambda: imitation.train(
+                [Split(Examples([1, 2], None, [[1, 2], [3, 5]]))],
+                [0],
+                network=lambda inputs, _, rngs: linear(inputs, 1, rngs=rngs),
+            ),
+            r"the network gives shape \(2, 1\), but the actions have shape \(2, 2\)",
+        ),
         (lambda: Settings(steps=0), "steps must be a whole number"),
     ],
 )

@@ -5,6 +5,7 @@ import itertools
 import math
 import statistics
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -125,6 +126,14 @@ def test_update_follows_finite_differences_of_the_plain_loss(name, seed):
     np.testing.assert_allclose(found, table, atol=1e-5)
 
 
+def test_one_program_serves_every_algorithm():
+    table, reference, rollouts = random_case(0)
+    chex.clear_trace_counter()
+    step = jax.jit(chex.assert_max_traces(lambda *arguments: descend(*arguments), n=1))
+    found = [step(table, rollouts, each, reference)[0] for each in pg.ALGORITHMS.values()]
+    assert len(np.unique(found, axis=0)) == 3
+
+
 def test_one_step_is_reinforce_and_stale_samples_are_clipped():
     table, _, rollouts = random_case(2)
     gains = np.array([plain_advantages("rloo", group) for group in rollouts.rewards.tolist()])
@@ -189,6 +198,11 @@ def test_bad_batches_are_named():
         update(rollouts._replace(rewards=rollouts.rewards.ravel()), pg.GRPO)
     with pytest.raises(ValueError, match="lead with the 4 groups"):
         update(rollouts._replace(inputs=np.arange(12)), pg.GRPO)
+    with pytest.raises(ValueError, match=r"log_probs must be \(4, 3, 5\).*\(4, 3, 1\)"):
+        update(rollouts._replace(log_probs=table[..., :1]), pg.GRPO)
+    equal = rollouts._replace(rewards=0 * rollouts.rewards)
+    with pytest.raises(ValueError, match="the first one's shapes"):
+        pg.collect([equal, equal._replace(mask=equal.mask[..., :1])].__getitem__, pg.DAPO)
     with pytest.raises(ValueError, match="3 parts of 4 groups"):
         update(rollouts, pg.GRPO, minibatches=3)
     with pytest.raises(ValueError, match="needs the reference"):

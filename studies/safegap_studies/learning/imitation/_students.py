@@ -59,6 +59,8 @@ def predict(graph: Any, weights: Any, scaling: Scaling, rows: np.ndarray, tile: 
     """Return one student's actions. Tiles of one size bound the memory and compile once."""
     padded = np.pad(scaling.inputs(rows), ((0, -len(rows) % tile), (0, 0)))
     outputs = [_forward(graph, weights, part) for part in np.split(padded, len(padded) // tile)]
+    if (found := outputs[0].shape) != (wanted := (tile, len(scaling.action_mean))):
+        raise ValueError(f"the network gives shape {found}, but the actions have shape {wanted}")
     return scaling.actions(np.concatenate(outputs)[: len(rows)])
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -164,8 +165,13 @@ class _Group:
 def _update(
     graph: Any, outputs: int, weights: Any, moments: Any, batches: Array, rates: Array, count: Array
 ) -> tuple[Any, Any]:
+    chex.assert_tree_shape_prefix((weights, moments, batches), rates.shape[:1])
+    chex.assert_equal_shape_prefix([batches, rates], 2)  # JAX would clamp a step out of range
+
     def loss(weights: Any, rows: Array) -> Array:
-        return jnp.mean((forward(graph, weights, rows[:, :-outputs]) - rows[:, -outputs:]) ** 2)
+        actions, targets = forward(graph, weights, rows[:, :-outputs]), rows[:, -outputs:]
+        chex.assert_equal_shape([actions, targets])
+        return jnp.mean((actions - targets) ** 2)
 
     @jax.vmap
     def one(weights: Any, moments: Any, rows: Array, rate: Array) -> tuple[Any, Any]:

@@ -86,6 +86,9 @@ def _refill(
 ) -> tuple[Rollouts, Array]:
     """Put the groups of `fresh` that the algorithm keeps after the first `filled` of `batch`."""
     check_shapes(fresh)
+    first, now = ([x.shape for x in jax.tree.leaves(each)] for each in (batch, fresh))
+    if now != first:
+        raise ValueError(f"each round must have the first one's shapes, {first}, not {now}")
     rewards = fresh.rewards.astype(jnp.float32)
     if length_limit is not None:
         rewards += overlong_penalty(algorithm, fresh.mask.sum(-1), length_limit)
@@ -106,6 +109,10 @@ def check_shapes(rollouts: Rollouts) -> None:
         raise ValueError(
             "mask must be [groups, members, tokens] and rewards [groups, members], "
             f"not {shape} and {rewards}"
+        )
+    if rollouts.log_probs is not None and rollouts.log_probs.shape != shape:
+        raise ValueError(
+            f"log_probs must be {shape}, as the mask is, not {rollouts.log_probs.shape}"
         )
     for leaf in jax.tree.leaves(rollouts.inputs):
         if leaf.shape[:1] != shape[:1]:

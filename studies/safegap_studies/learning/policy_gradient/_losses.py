@@ -6,6 +6,7 @@ Yu et al., arXiv 2503.14476 (DAPO).
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -78,6 +79,8 @@ def reward_after_kl(
     algorithm: Algorithm, rewards: Array, old: Array, reference: Array, mask: Array
 ) -> Array:
     """Subtract β ln(π_old/π_ref) of the whole completion, where the algorithm puts KL there."""
+    chex.assert_equal_shape([old, reference, mask])
+    chex.assert_shape(rewards, mask.shape[:-1])
     divergence = jnp.where(mask, old - reference, 0).sum(-1)
     return jnp.where(algorithm.whole_sequence, rewards - algorithm.kl * divergence, rewards)
 
@@ -95,6 +98,8 @@ def loss(
     `advantage` has one value a completion. The other arrays have a last axis of tokens too.
     A completion with an empty mask counts in no mean.
     """
+    chex.assert_equal_shape([x for x in (log_probs, old, mask, reference) if x is not None])
+    chex.assert_shape(advantage, mask.shape[:-1])
     dtype = log_probs.dtype
     low, high, beta = (
         jnp.asarray(x, dtype) for x in (algorithm.clip_low, algorithm.clip_high, algorithm.kl)
