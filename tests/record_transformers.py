@@ -12,9 +12,17 @@ import peft
 import torch
 import transformers
 
-from tiny_checkpoints import CONVERSATION, VARIANTS, write_adapter, write_checkpoint
+from tiny_checkpoints import (
+    CONVERSATION,
+    PAIRS,
+    VARIANTS,
+    write_adapter,
+    write_checkpoint,
+    write_cross_encoder,
+)
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REAL_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 RECORDING = Path(__file__).parent / "studies" / "models" / "transformers.npz"
 COLUMNS = 48
 
@@ -47,6 +55,19 @@ def record(name, source, adapter=None):
     return {f"{name}.{key}": np.asarray(array) for key, array in arrays.items()}
 
 
+def record_cross_encoders(folder):
+    recorded = {}
+    for name, source in ("bert", write_cross_encoder(folder)), ("real_bert", REAL_CROSS_ENCODER):
+        model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+            source, output_loading_info=True
+        )
+        assert not report["missing_keys"], report
+        tokenize = transformers.PreTrainedTokenizerFast.from_pretrained(source)
+        inputs = [tokenize(*p, return_tensors="pt", return_token_type_ids=True) for p in PAIRS]
+        recorded[f"{name}.logits"] = np.array([model(**x).logits.item() for x in inputs])
+    return recorded
+
+
 if __name__ == "__main__":
     versions = [f"{module.__name__} {module.__version__}" for module in (torch, transformers, peft)]
     recorded = {"format_version": 1, "versions": versions}
@@ -55,4 +76,5 @@ if __name__ == "__main__":
         for variant in VARIANTS:
             recorded |= record(variant, write_checkpoint(folder / variant, variant))
         recorded |= record("adapted", folder / "qwen2", write_adapter(folder / "adapter"))
+        recorded |= record_cross_encoders(folder / "bert")
     np.savez_compressed(RECORDING, **recorded | record("real", REAL))

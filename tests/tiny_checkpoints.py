@@ -17,6 +17,7 @@ CONVERSATION = [
     {"role": "user", "content": "Née 9?"},
     {"role": "assistant", "content": "No"},
 ]
+PAIRS = [("is 7 prime?", "yes. 7 is prime."), ("is 7 prime?", "no"), ("Née 9?", "?")]
 VARIANTS = {
     "llama3": {
         "model_type": "llama",
@@ -112,6 +113,54 @@ def write_adapter(folder):
             shapes |= {f"{name}.lora_A.weight": (2, inputs), f"{name}.lora_B.weight": (WIDTH, 2)}
     save_file(_draw(shapes), folder / "adapter_model.safetensors", {"format": "pt"})
     (folder / "adapter_config.json").write_text(json.dumps(ADAPTER))
+    return folder
+
+
+def write_cross_encoder(folder, **changes):
+    """A BERT classifier with one label, and a token for each of a few words."""
+    folder.mkdir(parents=True, exist_ok=True)
+    words = ["[UNK]", "[CLS]", "[SEP]", "is", "7", "prime", "yes", "no", "?", "."]
+    config = {
+        "model_type": "bert",
+        "id2label": {"0": "relevant"},
+        "vocab_size": len(words),
+        "hidden_size": WIDTH,
+        "intermediate_size": MLP,
+        "num_hidden_layers": LAYERS,
+        "num_attention_heads": HEADS,
+        "max_position_embeddings": 60,
+        "type_vocab_size": 2,
+    }
+    square = WIDTH, WIDTH
+    layer = {f"attention.self.{name}": square for name in ("query", "key", "value")}
+    layer |= {"attention.output.dense": square, "attention.output.LayerNorm": (WIDTH,)}
+    layer |= {"intermediate.dense": (MLP, WIDTH), "output.dense": (WIDTH, MLP)}
+    layer |= {"output.LayerNorm": (WIDTH,)}
+    parts = {f"bert.encoder.layer.{i}.{k}": s for i in range(LAYERS) for k, s in layer.items()}
+    parts |= {"bert.embeddings.LayerNorm": (WIDTH,), "bert.pooler.dense": square}
+    parts |= {"classifier": (1, WIDTH)}
+    shapes = {f"{k}.weight": s for k, s in parts.items()}
+    shapes |= {f"{k}.bias": s[:1] for k, s in parts.items()}
+    for name, rows in ("word", len(words)), ("position", 60), ("token_type", 2):
+        shapes[f"bert.embeddings.{name}_embeddings.weight"] = rows, WIDTH
+    tensors = {k: v + k.endswith("Norm.weight") for k, v in _draw(shapes).items()}
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    vocabulary = {word: i for i, word in enumerate(words)}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": vocabulary,
+        },
+    }
+    for name, content in ("config", config | changes), ("tokenizer", tokenizer):
+        (folder / f"{name}.json").write_text(json.dumps(content))
     return folder
 
 

@@ -2,6 +2,7 @@ from ._defaults import DEFAULT_MODEL, TINY, Training
 from ._encoding import encode, pad, round_up
 from ._finetuning import finetune
 from ._hub.adapters import save_adapter
+from ._hub.cross_encoder import CrossEncoder
 from ._hub.loading import load_model
 from ._model import ContextError, LanguageModel, tiny_model
 from ._network.initial import new_network
@@ -16,6 +17,7 @@ __all__ = [
     "DEFAULT_MODEL",
     "TINY",
     "ContextError",
+    "CrossEncoder",
     "LanguageModel",
     "Llama",
     "Memory",

@@ -7,8 +7,17 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+from safegap_studies.errors import InputError
 from safegap_studies.language import Training, encode, finetune, generate, load_model, score
-from tiny_checkpoints import CONVERSATION, VARIANTS, write_adapter, write_checkpoint
+from safegap_studies.models import CrossEncoder
+from tiny_checkpoints import (
+    CONVERSATION,
+    PAIRS,
+    VARIANTS,
+    write_adapter,
+    write_checkpoint,
+    write_cross_encoder,
+)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +60,33 @@ def test_logits_with_a_peft_adapter(merged, recording, tmp_path):
     assert np.abs(recording["adapted.logits"] - recording["qwen2.logits"]).max() > 1
     model = load_model(write_checkpoint(tmp_path, "qwen2"), adapter=write_adapter(tmp_path / "a"))
     compare(model, recording, "adapted", merged=merged)
+
+
+@pytest.mark.parametrize("name", ["bert", pytest.param("real_bert", marks=pytest.mark.checkpoint)])
+def test_logits_of_a_cross_encoder(name, recording, tmp_path):
+    real = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    model = CrossEncoder(write_cross_encoder(tmp_path) if name == "bert" else real)
+    expected = recording[f"{name}.logits"]
+    assert np.ptp(expected) > 0.05
+    np.testing.assert_allclose(
+        model(*zip(*PAIRS * 2, strict=True)), np.tile(expected, 2), atol=1e-4
+    )
+    with pytest.raises(InputError, match="reads at most"):
+        model(["?" * 600], ["no"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "llama"}, "choose a BERT cross-encoder"),
+        ({"hidden_act": "relu"}, "hidden_act is 'relu'"),
+        ({"num_attention_heads": 5}, "must divide"),
+        ({"num_hidden_layers": 1}, "has no place"),
+    ],
+)
+def test_a_cross_encoder_that_would_score_wrongly_is_refused(changes, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        CrossEncoder(write_cross_encoder(tmp_path, **changes))
 
 
 @pytest.mark.checkpoint

@@ -39,7 +39,7 @@ def load_model(
     require_extra("lm")
     name = str(name)
     # The weights come last, so that a model that would be refused costs no large download.
-    folder = _fetch(name, _SMALL_FILES)
+    folder = fetch(name, _SMALL_FILES)
     config = Fields(folder / "config.json")
     shape = read_architecture(config, name)
     device = jax.local_devices()[0]
@@ -50,11 +50,11 @@ def load_model(
         )
     tokenizer = _read_tokenizer(folder, config, name, shape.vocabulary)
     adapted = None if adapter is None else read_adapter(Path(adapter).expanduser(), shape)
-    network = _read_network(_fetch(name, _WEIGHT_FILES), shape, name)
+    network = _read_network(weight_files(name), shape, name)
     return LanguageModel(name, network, tokenizer, adapted)
 
 
-def _fetch(name: str, patterns: list[str]) -> Path:
+def fetch(name: str, patterns: list[str]) -> Path:
     import huggingface_hub
     from huggingface_hub.utils.tqdm import tqdm
 
@@ -82,7 +82,8 @@ def _fetch(name: str, patterns: list[str]) -> Path:
         ) from error
 
 
-def _read_network(folder: Path, shape: Architecture, name: str) -> Llama:
+def weight_files(name: str) -> list[Path]:
+    folder = fetch(name, _WEIGHT_FILES)
     files = [folder / "model.safetensors"]
     if not files[0].exists():
         if not (folder / _INDEX).exists():
@@ -92,6 +93,10 @@ def _read_network(folder: Path, shape: Architecture, name: str) -> Llama:
         if not names or any(Path(shard).name != shard for shard in names):
             raise InputError(f"{folder / _INDEX}: weight_map must name files in the same folder")
         files = [folder / shard for shard in sorted(names)]
+    return files
+
+
+def _read_network(files: list[Path], shape: Architecture, name: str) -> Llama:
     table, layers = (shape.vocabulary, shape.width), range(shape.layers)
     with open_tensors(name, files) as tensors:
         network = Llama(
@@ -112,10 +117,10 @@ def _read_network(folder: Path, shape: Architecture, name: str) -> Llama:
     return network
 
 
-def _read_tokenizer(folder: Path, config: Fields, name: str, vocabulary: int) -> ChatTokenizer:
+def compiled_tokenizer(folder: Path, vocabulary: int) -> Any:
     from tokenizers import Tokenizer
 
-    settings, path = Fields(folder / "tokenizer_config.json"), folder / "tokenizer.json"
+    path = folder / "tokenizer.json"
     text = _read_text(path)
     try:
         compiled = Tokenizer.from_str(text).compile()
@@ -124,8 +129,12 @@ def _read_tokenizer(folder: Path, config: Fields, name: str, vocabulary: int) ->
         raise InputError(f"{path}: is not a tokenizer ({cause:.160}); fetch it again") from None
     if compiled.get_vocab_size() > vocabulary:
         raise InputError(f"{path}: has more tokens than the model's {vocabulary:,}")
+    return compiled
 
-    template = settings.get("chat_template")
+
+def _read_tokenizer(folder: Path, config: Fields, name: str, vocabulary: int) -> ChatTokenizer:
+    settings = Fields(folder / "tokenizer_config.json")
+    compiled, template = compiled_tokenizer(folder, vocabulary), settings.get("chat_template")
     if (folder / _TEMPLATE).exists():
         template = _read_text(folder / _TEMPLATE)
     elif isinstance(template, list):
