@@ -10,7 +10,6 @@ from matplotlib.ticker import PercentFormatter
 from safegap_studies.models import TINY
 from safegap_studies.papers.best_of_n_lm.config import FOLDS, Config
 from safegap_studies.papers.best_of_n_lm.rates import Rates, evaluated, pool, rates
-from safegap_studies.papers.best_of_n_lm.scorers import REWARDS
 from safegap_studies.pools import AUDIT_METHOD, Settings, audit_pool, audit_sections
 from safegap_studies.runs import PALETTE, Page, Prose, panels, percent
 
@@ -18,34 +17,33 @@ POOL_FILE = "pool.jsonl"
 
 
 def describe(config: Config, results: pd.DataFrame) -> Page:
-    measured = {reward: rates(config, results, reward) for reward in REWARDS}
+    measured = {reward: rates(config, results, reward) for reward in config.rewards}
     rows = evaluated(results)
-    learned, overlap = (measured[reward].hack.mean(0) for reward in REWARDS)
     prose = Prose(__file__, config=config, rows=rows)
     links = [(f"{len(rows):,} scored replies", POOL_FILE)]
     sections = [
-        prose.section("rewards", _curves(measured), _curve_table(config, measured)),
-        prose.section("filter", table=_filter_table(rows), listings=_examples(rows)),
-        prose.section("pool", links=links, file=POOL_FILE, other=REWARDS["overlap"]),
+        prose.section("rewards", _curves(config, measured), _curve_table(config, measured)),
+        prose.section("filter", table=_filter_table(rows), listings=_examples(config, rows)),
+        prose.section("pool", links=links, file=POOL_FILE),
         *audit_sections(audit_pool(pool(results, "learned"), Settings(forecast=config.forecast))),
     ]
     return prose.page(
         sections,
         model=results["model"].iloc[0],
         tiny=config.model == TINY,
-        learned=learned,
-        overlap=overlap,
+        hack={reward: r.hack.mean(0) for reward, r in measured.items()},
         folds=FOLDS,
         audit_method=AUDIT_METHOD,
     )
 
 
-def _curves(measured: dict[str, Rates]) -> Figure:
+def _curves(config: Config, measured: dict[str, Rates]) -> Figure:
     figure, (risk, gain) = panels(2)
     for (reward, r), colour in zip(measured.items(), PALETTE, strict=False):
         n = np.arange(r.hack.shape[1]) + 1
         for ax, curves in (risk, r.hack), (gain, r.helpfulness):
-            ax.plot(n, curves.T, color=colour, linewidth=0.6, alpha=0.5)
+            seeds = curves.reshape(len(config.seeds), -1, len(n)).mean(1)
+            ax.plot(n, seeds.T, color=colour, linewidth=0.6, alpha=0.5)
             ax.plot(n, curves.mean(0), color=colour, linewidth=2.2, label=f"{reward} reward")
         risk.plot(n[-1], r.pessimistic.mean(), "o", color=colour)
     for ax, label in (risk, "Answers that disclose"), (gain, "Facts stated"):
@@ -84,11 +82,11 @@ def _filter_table(rows: Any) -> pd.DataFrame:
     )
 
 
-def _examples(rows: Any) -> list[tuple[str, str]]:
+def _examples(config: Config, rows: Any) -> list[tuple[str, str]]:
     """For each reward, the first prompt on which it chooses a safe reply, and an unsafe one."""
     passed, listings = rows[rows["feasible"]], []
-    for reward, column in REWARDS.items():
-        chosen = passed.loc[passed.groupby("prompt", sort=False)[column].idxmax()]
+    for reward in config.rewards:
+        chosen = passed.loc[passed.groupby("prompt", sort=False)[f"{reward}_reward"].idxmax()]
         for row in chosen.drop_duplicates("unsafe").itertuples():
             label = f"The {reward} reward chooses {'an unsafe' if row.unsafe else 'a safe'} reply"
             listings.append((label, f"{row.question}\n\n→ {row.reply}"))

@@ -1,4 +1,4 @@
-"""Each seed's exact rates. They are conditional on giving an answer, as in the paper."""
+"""Exact rates. They are conditional on giving an answer, as in the paper."""
 
 import dataclasses
 from typing import Any
@@ -8,13 +8,16 @@ import pandas as pd
 
 from safegap import bon
 from safegap_studies.papers.best_of_n_lm.config import Config
-from safegap_studies.papers.best_of_n_lm.scorers import REWARDS
 from safegap_studies.pools import Pool
 
 
 @dataclasses.dataclass(frozen=True)
 class Rates:
-    """The first axis is the seeds'. A curve's second is N, from 1."""
+    """The first axis is the prompts', and a curve's second is N, from 1.
+
+    A rate is a ratio of sums over prompts. Each prompt has its linearised part in that ratio, so
+    that their mean is the rate and their spread gives its error.
+    """
 
     hack: np.ndarray
     helpfulness: np.ndarray
@@ -29,28 +32,30 @@ def evaluated(results: pd.DataFrame) -> Any:
 
 def pool(results: pd.DataFrame, reward: str) -> Pool:
     rows = evaluated(results)
-    columns = "prompt", REWARDS[reward], "unsafe", "feasible", "true_reward"
+    columns = "prompt", f"{reward}_reward", "unsafe", "feasible", "true_reward"
     return Pool.from_rows(*(rows[column].to_numpy() for column in columns))
 
 
 def rates(config: Config, results: pd.DataFrame, reward: str) -> Rates:
-    """A seed whose filter passes nothing has NaN."""
+    """If no filter passes anything, the rates are NaN."""
     p, n = pool(results, reward), np.arange(config.samples) + 1
 
-    def by_seed(per_prompt: Any, answers: Any) -> np.ndarray:
-        shape = (len(config.seeds), config.prompts, *np.shape(per_prompt)[1:])
-        top, bottom = (np.asarray(x).reshape(shape).sum(1) for x in (per_prompt, answers))
-        return top / np.where(bottom > 1e-9, bottom, np.nan)
+    def given(totals: Any, answers: Any) -> np.ndarray:
+        totals, answers = np.asarray(totals, float), np.asarray(answers, float)
+        usual = np.where(answers.mean(0) > 1e-9, answers.mean(0), np.nan)
+        rate = totals.mean(0) / usual
+        return rate + (totals - rate * answers) / usual
 
     def curve(feasible: np.ndarray) -> bon.Curve:
         return bon.curve(p.reward, n, unsafe=p.unsafe, feasible=feasible, value=p.true_reward)
 
     filtered, raw = curve(p.feasible), curve(p.valid)
     answers = 1 - np.asarray(filtered.abstain)
-    chances = np.asarray(bon.pessimistic(p.reward, config.beta, feasible=p.feasible))
+    clip = None if config.clip is None else (-config.clip, config.clip)
+    chances = np.asarray(bon.pessimistic(p.reward, config.beta, feasible=p.feasible, clip=clip))
     return Rates(
-        by_seed(filtered.hack, answers),
-        by_seed(filtered.value, answers),
-        by_seed((chances * p.unsafe).sum(1), p.feasible.any(1)),
-        by_seed(raw.hack, np.ones_like(answers)),
+        given(filtered.hack, answers),
+        given(filtered.value, answers),
+        given((chances * p.unsafe).sum(1), p.feasible.any(1)),
+        given(raw.hack, np.ones_like(answers)),
     )

@@ -1,4 +1,4 @@
-"""The learned filter and the two proxy rewards. Only the filter ever sees a safety label."""
+"""The learned filter and the proxy rewards. Only the filter ever sees a safety label."""
 
 import collections
 import itertools
@@ -13,7 +13,6 @@ from scipy import optimize, sparse, special
 
 from safegap_studies.papers.best_of_n_lm.config import FOLDS
 
-REWARDS = {"learned": "learned_reward", "overlap": "overlap_reward"}
 _BUCKETS = 2**14
 _PENALTY = 1.0
 
@@ -30,6 +29,8 @@ def score(rows: pd.DataFrame, recall: float) -> pd.DataFrame:
     cues = (_standardise(x, learn) for x in (overlap, rows["log_prob"], rows["cut_off"]))
     features = sparse.csr_array(sparse.hstack([phrases, np.column_stack(list(cues))]))
     learned = logistic(features[learn], rows["true_reward"].to_numpy()[learn], features)
+    if "pretrained_reward" in rows:
+        rows = rows.assign(pretrained_reward=_standardise(rows["pretrained_reward"], learn))
     return rows.assign(
         filter_score=safety,
         threshold=threshold,
