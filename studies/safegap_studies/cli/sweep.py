@@ -15,10 +15,11 @@ from safegap_studies.tools.sweep import Config
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """Compare how fast the safe (H∞) and unsafe (LQR) gains change with the task."""
+    """Compare the safe (H∞) and unsafe (LQR) gains over many tasks, or a model's parameters."""
 
     plant: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="PLANT")]
-    """A, B, R and optionally D of x⁺ = A x + B u + D w, in .toml, .json, .npz or .mat."""
+    """A, B, R and optionally D, Q and dt of x⁺ = A x + B u + D w, in .toml, .json, .npz or .mat.
+    Or a model, FILE.py:FUNCTION, that returns them for its parameters."""
     config: Annotated[Config, tyro.conf.arg(name="")]
     hosts: Annotated[Hosts, tyro.conf.arg(name="")]
     out: Path | None = None

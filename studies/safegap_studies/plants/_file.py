@@ -12,7 +12,7 @@ def read_plant(path: Path, note: Callable[[str], None], *, with_cost: bool = Tru
     """`note` is told of anything in the file that is not used, as Q is without `with_cost`."""
     file, wanted = read_arrays(path, NAMES), NAMES + ("Q",) * with_cost
     names = [name for name in wanted if name in "ABR" or file.find(name) is not None]
-    matrices = checked({name: file.get(name) for name in names}, file.where)
+    matrices = checked(names, file.get, file.where)
     said = {key: file.raw(key) for key in TIME_KEYS if file.find(key) is not None}
     time = Time.of(said, file.where, unsaid=False)
     if unused := [name for name in file.names if name not in map(file.find, [*names, *said])]:

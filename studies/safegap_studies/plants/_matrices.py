@@ -1,6 +1,6 @@
 """The shapes and the values that a plant's matrices must have."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ _ROUNDING = 1e-12
 """How far below zero, for its size, rounding may leave an eigenvalue of a singular Q."""
 
 Matrices = dict[str, np.ndarray]
+Get = Callable[[str], Any]
 
 
 class OwnPlant(NamedTuple):
@@ -27,20 +28,21 @@ class OwnPlant(NamedTuple):
         return {name: m.tolist() for name, m in self.matrices.items()} | self.time.as_json()
 
 
-def shaped(given: Mapping[str, Any], where: Callable[[str], str]) -> dict[str, Any]:
+def shaped(names: Collection[str], get: Get, where: Callable[[str], str]) -> dict[str, Any]:
     """Return A, B, D, R and any Q as matrices that fit one another. They may be traced."""
     plant: dict[str, Any] = {}
     for name in (*NAMES, "Q"):
-        if name in given:
-            plant[name] = _as_matrix(given[name], name, plant, where(name))
+        if name in names:
+            plant[name] = _as_matrix(get(name), name, plant, where(name))
             _check_shape(plant[name].shape, name, plant, where(name))
         elif name == "D":
             plant[name] = np.eye(len(plant["A"]))
     return plant
 
 
-def checked(given: Mapping[str, Any], where: Callable[[str], str]) -> Matrices:
-    return {k: _checked_values(m, k, where(k)) for k, m in shaped(given, where).items()}
+def checked(names: Collection[str], get: Get, where: Callable[[str], str]) -> Matrices:
+    plant = shaped(names, lambda name: np.asarray(get(name), float), where)
+    return {name: _checked_values(matrix, name, where(name)) for name, matrix in plant.items()}
 
 
 def check_size(shape: tuple[int, ...], where: object) -> None:
@@ -52,7 +54,7 @@ def check_size(shape: tuple[int, ...], where: object) -> None:
 
 
 def _as_matrix(values: Any, name: str, plant: Mapping[str, Any], where: str) -> Any:
-    """A number is 1×1, or as a cost a multiple of I. A flat B or D is a column, or a state's row."""
+    """A number is 1×1, or as a cost a multiple of I. A flat B or D is a column, unless n is 1."""
     check_size(values.shape, where)
     states = len(plant.get("A", ()))
     if values.size == 1 and values.ndim <= 2:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import difflib
+import functools
 import inspect
 import math
 import sys
@@ -27,7 +28,7 @@ _MESSAGE_WIDTH = 160
 
 
 def names_a_model(plant: Path) -> bool:
-    """Whether a command's PLANT is `FILE.py:FUNCTION` or `MODULE:FUNCTION`, not a file of matrices."""
+    """Whether PLANT is `FILE.py:FUNCTION` or `MODULE:FUNCTION`, and not a file of matrices."""
     if plant.suffix == ".py" and ":" not in plant.name:
         raise InputError(f"{plant}: name the function too, as in {plant}:plant")
     return ":" in plant.name and not plant.exists()
@@ -48,7 +49,8 @@ class Model:
             arguments = inspect.signature(function).parameters.values()
         except (TypeError, ValueError):
             raise InputError(
-                f"{reference}: is a {type(function).__name__}; name a function that returns {_EXAMPLE}"
+                f"{reference}: is a {type(function).__name__}; "
+                f"name a function that returns {_EXAMPLE}"
             ) from None
         named = (a for a in arguments if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY))
         return cls(reference, function, {argument.name: argument.default for argument in named})
@@ -80,21 +82,18 @@ class Model:
         for name in self.defaults:
             self._require_default(name)
         given = self._call({}, with_cost)
-        matrices = {
-            name: np.asarray(self._array(given, name), float) for name in given.keys() & _MATRICES
-        }
+        matrices = checked(given, functools.partial(self._array, given), self._where)
         said = {key: given[key] for key in TIME_KEYS if given.get(key) is not None}
-        return OwnPlant(checked(matrices, self._where), Time.of(said, self._where, unsaid=True))
+        return OwnPlant(matrices, Time.of(said, self._where, unsaid=True))
 
     def at(
         self, parameters: Mapping[str, Array], nominal: OwnPlant
     ) -> tuple[dict[str, Array], Time]:
         """Return the matrices and the time for parameters that JAX is tracing."""
         given = self._call(parameters, with_cost=True)
-        arrays = {name: self._array(given, name) for name in given.keys() & _MATRICES}
         period = next((given[key] for key in TIME_KEYS[:2] if given.get(key) is not None), None)
         time = nominal.time._replace(dt=period) if nominal.time.held else nominal.time
-        return shaped(arrays, self._where), time
+        return shaped(given, functools.partial(self._array, given), self._where), time
 
     def _call(self, parameters: Mapping[str, Array], with_cost: bool) -> dict[str, Any]:
         try:

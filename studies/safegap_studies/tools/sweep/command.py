@@ -6,25 +6,26 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from safegap import sweep
-from safegap.sweep import PeerError, digest, power_of_two_below, together
+from safegap.sweep import PeerError, together
 from safegap_studies.errors import InputError
-from safegap_studies.runs import FORMAT_VERSION, open_run, progress, write_json, write_report
+from safegap_studies.plants import OwnPlant, names_a_model
+from safegap_studies.runs import FORMAT_VERSION, Page, open_run, progress, write_json, write_report
+from safegap_studies.tools.sweep import model, page
 from safegap_studies.tools.sweep.config import Config
 from safegap_studies.tools.sweep.findings import Findings
-from safegap_studies.tools.sweep.page import describe
-from safegap_studies.tools.sweep.problem import Problem
-
-_MAX_CPU_BATCH = 4096
+from safegap_studies.tools.sweep.problem import Note, Problem
 
 
 def sweep_plant(path: Path, config: Config, out: Path) -> None:
     """Every process solves its share. The first also holds the folder and writes the report."""
     try:
         with together() as team, contextlib.ExitStack() as folder:
-            problem = Problem.read(path, config, _note if team.leads else lambda _: None)
-            identity = _identity(problem)
+            problem = _read(path, config, _note if team.leads else lambda _: None)
+            folder.enter_context(jax.enable_x64(problem.x64))
+            identity, is_model = problem.identity(), isinstance(problem, model.ModelProblem)
             team.meet()  # nothing is written unless every host could read its files
             seeds = [config.seed] if config.sample else []
             run = (
@@ -32,19 +33,20 @@ def sweep_plant(path: Path, config: Config, out: Path) -> None:
                 if team.leads
                 else None
             )
-            # The identity names all that decides the results but the code. So the function check
-            # only keeps two versions of it from being mixed, and a finished sweep mixes nothing.
+            # A file's identity names all that decides the results but the code. So the function
+            # check only keeps two versions of it from being mixed, and a finished sweep mixes
+            # nothing. A model is code, and only that check sees an edit to it.
             finished = team.meet(team.leads and _is_finished(out))[0]
-            check = config.check_function and not finished
+            check = config.check_function and (is_model or not finished)
             if run is None:
                 _solve(problem, identity, out, check, None)
                 return
             with run.timed("total"), progress("Solving", len(problem.tasks)) as advance:
                 results = _solve(problem, identity, out, check, advance)
             with run.timed("report"):
-                findings = Findings.of(problem, results)
-                write_report(out, describe(problem, findings), [], run.record)
-            write_json(out / "plant.json", {k: m.tolist() for k, m in problem.plant.items()})
+                findings, described = _report(problem, results)
+                write_report(out, described, [], run.record)
+            write_json(out / "plant.json", OwnPlant(problem.plant, problem.time).as_json())
             write_json(
                 out / "summary.json", {"format_version": FORMAT_VERSION} | findings.as_json()
             )
@@ -56,13 +58,29 @@ def sweep_plant(path: Path, config: Config, out: Path) -> None:
 
 
 def show_task(path: Path, config: Config, index: int) -> dict[str, Any]:
-    """Return all five matrices of one task."""
-    problem = Problem.read(path, config, _note)
+    """Return one task as a plant file would hold it, with a model's parameters."""
+    problem = _read(path, config, _note)
     if not 0 <= index < len(problem.tasks):
         raise InputError(f"--show-task must be from 0 to {len(problem.tasks) - 1}, not {index}")
-    return {
-        name: matrix.tolist() for name, matrix in (problem.plant | problem.tasks[index]).items()
-    }
+    with jax.enable_x64(problem.x64):
+        task = problem.tasks[index]
+        matrices, time = problem.matrices_of(task)
+    shown = matrices | time.as_json()
+    if isinstance(problem, model.ModelProblem):
+        shown["parameters"] = task
+    return jax.tree.map(lambda x: np.asarray(x).tolist(), shown)
+
+
+def _read(path: Path, config: Config, note: Note) -> Problem:
+    return (model.ModelProblem if names_a_model(path) else Problem).read(path, config, note)
+
+
+def _report(problem: Problem, results: sweep.Results) -> tuple[Any, Page]:
+    if isinstance(problem, model.ModelProblem):
+        drift = model.Findings.of(problem, results)
+        return drift, model.describe(problem, drift)
+    slopes = Findings.of(problem, results)
+    return slopes, page.describe(problem, slopes)
 
 
 def _is_finished(out: Path) -> bool:
@@ -76,44 +94,18 @@ def _is_finished(out: Path) -> bool:
 def _solve(
     problem: Problem, identity: dict[str, Any], out: Path, check_function: bool, advance: Any
 ) -> sweep.Results:
+    # An accelerator needs the largest batch that its memory and the sweep allow.
+    batch = problem.cpu_batch if jax.default_backend() == "cpu" else None
     return sweep.run(
         problem.solve,
         problem.tasks,
         out / "results.parquet",
         config=identity,
         chunk_size=problem.config.chunk_size,
-        batch_size=problem.config.batch_size or _batch_size(problem),
+        batch_size=problem.config.batch_size or batch,
         progress=advance,
         check_function=check_function,
     )
-
-
-def _batch_size(problem: Problem) -> int | None:
-    """On a CPU it depends on the plant alone, so a task has the same bits in a sweep of any length.
-
-    An accelerator needs the largest batch that its memory and the sweep allow.
-    """
-    if jax.default_backend() != "cpu":
-        return None
-    return power_of_two_below(min(2**22 / max(problem.plant["B"].shape) ** 3, _MAX_CPU_BATCH))
-
-
-def _identity(problem: Problem) -> dict[str, Any]:
-    """What decides the results. It holds no path, so the files may move between attempts."""
-    config, (n, m) = problem.config, problem.plant["B"].shape
-    source = (
-        {"seed": config.seed}
-        if config.sample
-        else {"task_file": problem.tasks._identity()["sha256"][:16]}
-    )
-    return {
-        "plant": f"n = {n}, m = {m}, hash {digest(problem.plant)[:16]}",
-        "tasks": len(problem.tasks),
-        **source,
-        "slack": config.slack,
-        "norms": config.norms,
-        "precision": problem.precision,
-    }
 
 
 def _note(message: str) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Annotated, Literal
 
+import tyro
 from tyro.constructors import PrimitiveConstructorSpec
 
 from safegap_studies.errors import InputError
@@ -27,18 +28,29 @@ _Count = Annotated[
         str_from_instance=lambda value: [str(value)],
     ),
 ]
+# A flag that is repeated adds to its values. By default it would replace them without a word.
+_Groups = Annotated[
+    tuple[tuple[str, ...], ...],
+    tyro.conf.UseAppendAction,
+    tyro.conf.arg(metavar="NAME=[log:]LOW:HIGH:COUNT ...", help_behavior_hint=""),
+]
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
+    vary: _Groups = ()
+    """For a model: a grid of its parameters, such as mass=0.5:2:40 drag=log:0.1:1:40."""
+    gain: Path | None = None
+    """For a model: a file with your own K of u = −K x, to test beside the nominal gains."""
     tasks: Path | None = None
-    """A table or array file with a Q for each task, and perhaps its own A, B, R or D."""
+    """A table or array file in which each task has its own Q, A, B, R or D."""
     sample: _Count = None
     """Draw this many tasks: Q = MMᵀ for Gaussian M, with a norm uniform in [0.25, 1]."""
     seed: int = 0
     """The seed of --sample."""
-    slack: float = 0.0
-    """Design the safe controller at (1 + slack) times the least γ."""
+    slack: float | None = None
+    """Design the safe controller at (1 + slack) times the least γ. The default is 0, but 0.01 in
+    continuous time, where the least γ often needs infinite gain."""
     norms: bool = True
     """Compute the H∞ norm of both closed loops."""
     precision: Literal["auto", "float64", "float32"] = "auto"
@@ -55,8 +67,8 @@ class Config:
     """Refuse to resume a sweep that another version of the solvers or of JAX began differently."""
 
     def __post_init__(self) -> None:
-        if (self.tasks is None) == (self.sample is None):
-            raise InputError("give either --tasks FILE or --sample N")
+        if (self.tasks is not None) + (self.sample is not None) + bool(self.vary) > 1:
+            raise InputError("give either --tasks FILE or --sample N, or --vary for a model")
         require(self, "seed", 0, 2**32 - 1)
         require(self, "slack", 0)
         limits = {"sample": 1, "compare": 2, "chunk_size": 1, "batch_size": 1}

@@ -14,6 +14,7 @@ from safegap import lipschitz, sweep
 from safegap_studies.tools.sweep.climb import climb
 from safegap_studies.tools.sweep.neighbours import neighbourhoods
 from safegap_studies.tools.sweep.problem import CONTROLLERS, Problem
+from safegap_studies.tools.sweep.task_file import NAMES
 
 ALL_PAIRS, NEIGHBOURS, SEARCH = "all pairs", "near neighbours", "local search"
 SIGNAL = 100
@@ -34,7 +35,7 @@ class Pool:
     tasks: dict[str, np.ndarray]
     results: dict[str, np.ndarray]
     varying: tuple[str, ...]
-    """Q, and the other matrices that differ between tasks."""
+    """The matrices that differ between tasks."""
     x: np.ndarray
     """The entries of those matrices, side by side."""
 
@@ -54,6 +55,8 @@ class Slope:
     """None for the pair of a search, which is not among the tasks."""
     matrices: list[dict[str, Any]]
     """What the two tasks hold."""
+    varied: tuple[str, ...]
+    """The matrices in which they may differ."""
     growing: bool = False
 
 
@@ -74,7 +77,8 @@ def gather(problem: Problem, results: sweep.Results) -> Pool:
     solved = np.all([np.isfinite(_flat(rows[f"K_{c}"])).all(axis=1) for c in CONTROLLERS], axis=0)
     if not solved.all():
         rows, tasks = jax.tree.map(lambda values: values[solved], (rows, tasks))
-    varying = ("Q", *(k for k, v in tasks.items() if k != "Q" and (v != v[:1]).any()))
+    given = [name for name in NAMES if name in tasks]
+    varying = tuple([name for name in given if (tasks[name] != tasks[name][:1]).any()] or given[:1])
     return Pool(size, tasks, rows, varying, np.hstack([_flat(tasks[name]) for name in varying]))
 
 
@@ -84,9 +88,9 @@ def pair_method(pool: Pool) -> str:
 
 
 def searches(problem: Problem, pool: Pool) -> bool:
-    """The local search makes up for pairs that were not compared."""
+    """The local search makes up for pairs that were not compared. It can move only Q."""
     partial = pair_method(pool) == NEIGHBOURS or pool.size < len(problem.tasks)
-    return problem.config.search and partial
+    return problem.config.search and partial and "Q" in pool.varying
 
 
 def estimate(problem: Problem, pool: Pool) -> list[Slope]:
@@ -111,7 +115,8 @@ def estimate(problem: Problem, pool: Pool) -> list[Slope]:
         distance, change = (math.dist(*values[pair]) for values in (pool.x, y))
         indices = pool.results["index"][pair].tolist()
         matrices = [{name: m[i].tolist() for name, m in pool.tasks.items()} for i in pair]
-        found.append(Slope(controller, method, change / distance, distance, indices, matrices))
+        slope = change / distance
+        found.append(Slope(controller, method, slope, distance, indices, matrices, pool.varying))
         if searches(problem, pool):
             found += _search(problem, pool, controller, pair)
     return found
@@ -126,7 +131,11 @@ def _among_all(x: np.ndarray, y: np.ndarray, error: float) -> list[int] | None:
         i, j = np.asarray(lipschitz.pairwise(x, y).pair).tolist()
         if i >= 0 and (pair := _steepest(x, [y], [error], [(np.array([i]), np.array([j]))])[0]):
             return pair
-    # Look on the host, more slowly, leaving out the pairs that show only the solver's error.
+    return among_all_on_host(x, y, error)
+
+
+def among_all_on_host(x: np.ndarray, y: np.ndarray, error: float) -> list[int] | None:
+    """Find the steepest pair more slowly, leaving out those that show only the solver's error."""
     tiles = np.array_split(np.arange(len(x)), -(-len(x) // _TILE))
     return _steepest(x, [y], [error], itertools.combinations_with_replacement(tiles, 2))[0]
 
@@ -163,7 +172,7 @@ def _search(problem: Problem, pool: Pool, controller: str, pair: list[int]) -> l
         return []
     matrices = [{k: m.tolist() for k, m in (own | {"Q": end}).items()} for end in ends]
     distance = math.dist(*_flat(ends))
-    return [Slope(controller, SEARCH, value, distance, None, matrices, bool(found.growing))]
+    return [Slope(controller, SEARCH, value, distance, None, matrices, ("Q",), bool(found.growing))]
 
 
 def by_method(estimates: list[Slope]) -> dict[str, dict[str, float | None]]:

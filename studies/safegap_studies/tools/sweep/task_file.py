@@ -1,4 +1,4 @@
-"""The user's tasks: a Q for each, and any of the plant's matrices that they replace."""
+"""The user's tasks: the matrices, Q among them, in which each differs from the plant."""
 
 import itertools
 import re
@@ -21,15 +21,15 @@ from safegap_studies.inputs import (
     read_table,
     shown,
 )
-from safegap_studies.tools.sweep import plant_file
-from safegap_studies.tools.sweep.plant_file import Matrices, check_size
+from safegap_studies.plants import NAMES as PLANT_NAMES
+from safegap_studies.plants import Matrices, check_size
 
-NAMES = ("Q", *plant_file.NAMES)
+NAMES = ("Q", *PLANT_NAMES)
 _ENTRY = re.compile(r"([qabdr])[\[(.]?(\d{1,8})(?:(?:[ ,.]|\]\[)(\d{1,4}))?[\])]?")
 
 
 def read_tasks(path: Path, plant: Matrices, note: Callable[[str], None]) -> dict[str, Any]:
-    """Return Q and each matrix that the tasks replace, with the tasks on the first axis.
+    """Return each matrix that the tasks give, with the tasks on the first axis.
 
     A task that cannot be solved is no fault in the file: the sweep gives it a status.
     """
@@ -38,6 +38,11 @@ def read_tasks(path: Path, plant: Matrices, note: Callable[[str], None]) -> dict
         tasks, unused = _from_arrays(path, plant, shapes)
     else:
         tasks, unused = _from_table(path, plant, shapes)
+    if not tasks:
+        raise InputError(
+            f"{path}: has none of Q, A, B, R and D (it has {listed(unused)}); "
+            "give each task the matrices in which it differs from the plant"
+        )
     if unused:
         note(f"{path}: only Q, A, B, R and D are read, not {listed(unused)}")
     return tasks
@@ -48,36 +53,45 @@ def _from_arrays(
 ) -> tuple[dict[str, Any], list[str]]:
     file = read_arrays(path, NAMES)
     keys = {"Q": UNNAMED} if file.names == (UNNAMED,) else {n: n for n in NAMES}
-    keys = {name: k for name, k in keys.items() if name == "Q" or file.find(k) is not None}
-    tasks: dict[str, Any] = {}
-    tasks_last = False
+    keys = {name: k for name, k in keys.items() if name not in plant or file.find(k) is not None}
+    stacks, tasks_last = {}, None if path.suffix.lower() == ".mat" else False
     for name, found in keys.items():
         values, where = file.get(found, plant.get(name)), file.where(found)
-        if name == "Q" and path.suffix.lower() == ".mat":
-            tasks_last = _has_tasks_last(values, shapes["Q"][0], where)
+        if tasks_last is None and values.ndim == 3:
+            tasks_last = _has_tasks_last(values, name, shapes[name], where)
         if tasks_last and values.ndim == 3:
             values = np.moveaxis(values, -1, 0)
-        stack = _as_stack(values, name, shapes[name], where)
-        count = tasks.get("Q", stack).shape[0]
-        if stack.shape[0] not in (1, count):
-            raise InputError(
-                f"{where}: has {stack.shape[0]:,} matrices, but Q has {count:,}; "
-                "give one for each task, or one for all"
-            )
-        shared = stack.shape[0] != count
-        tasks[name] = np.broadcast_to(stack, (count, *stack.shape[1:])) if shared else stack
+        stacks[name] = _as_stack(values, name, shapes[name], where)
+    counts = {name: stack.shape[0] for name, stack in stacks.items() if stack.shape[0] > 1}
+    lead, count = next(iter(counts.items()), ("Q", 1))
+    for name in (name for name in counts if counts[name] != count):
+        raise InputError(
+            f"{file.where(name)}: has {counts[name]:,} matrices, but {lead} has {count:,}; "
+            "give one for each task, or one for all"
+        )
+    tasks = {
+        name: stack
+        if stack.shape[0] == count
+        else np.broadcast_to(stack, (count, *stack.shape[1:]))
+        for name, stack in stacks.items()
+    }
     return tasks, [name for name in file.names if name not in map(file.find, keys.values())]
 
 
-def _has_tasks_last(Q: np.ndarray, n: int, where: str) -> bool:
+def _has_tasks_last(stack: np.ndarray, name: str, shape: tuple[int, int], where: str) -> bool:
     """MATLAB stacks matrices along the last axis, and NumPy along the first."""
-    if Q.shape != (n, n, n) or n == 1:
-        return Q.ndim == 3 and Q.shape[:2] == (n, n)
-    first, last = (np.allclose(Q, Q.transpose(axes)) for axes in ((0, 2, 1), (1, 0, 2)))
+    axes = 1 if name == "D" else 2  # D may have any number of columns
+    first, last = stack.shape[1 : 1 + axes] == shape[:axes], stack.shape[:axes] == shape[:axes]
+    if not (first and last) or stack.size == 1:
+        return last
+    if name in "QR":
+        first, last = (np.allclose(stack, stack.transpose(to)) for to in ((0, 2, 1), (1, 0, 2)))
+    elif name == "D":
+        first, last = stack.shape[1:] == shape, stack.shape[:2] == shape
     if first == last:
         raise InputError(
-            f"{where}: has shape {Q.shape}, so its first or its last axis could count the tasks; "
-            "add or remove a task"
+            f"{where}: has shape {stack.shape}, so its first or its last axis could count the "
+            "tasks; add or remove a task"
         )
     return last
 
@@ -93,6 +107,8 @@ def _as_stack(values: Any, name: str, shape: tuple[int, int], where: str) -> Any
         return values
     if given[1:] == shape:
         return values
+    if name in "QR" and given in ((), (1, 1)):
+        return values[...].reshape(1, 1, 1) * np.eye(shape[0])
     numbers = size == 1 and given[:-1] in ((), (1,))  # in MATLAB, a list is a matrix of one row
     if given == shape or given[1:] == (size,) or numbers:
         return values[...].reshape(-1, *shape)
@@ -105,10 +121,11 @@ def _as_stack(values: Any, name: str, shape: tuple[int, int], where: str) -> Any
 def _from_table(
     path: Path, plant: Matrices, shapes: dict[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    table = read_table(path, [*NAMES, *(f"Q{s}" for s in ("1_1", "11", "[1,1]", "0_0", "00", "0"))])
+    firsts = ("", "1_1", "11", "[1,1]", "0_0", "00", "0")
+    table = read_table(path, [name + first for name in NAMES for first in firsts])
     tasks, used = {}, set()
     for name in NAMES:
-        optional = name != "Q"
+        optional = name in plant
         entries = _entry_columns(table, name, shapes[name])
         if entries and table.has(name):
             raise InputError(
@@ -121,7 +138,7 @@ def _from_table(
             n = shapes["Q"][0]
             raise InputError(
                 f"{path}: has no Q (it has {listed(table.columns)}); name the columns "
-                f"Q_1_1 to Q_{n}_{n}, or hold each matrix in one column Q"
+                f"Q_1_1 to Q_{n}_{n}, hold each matrix in one column Q, or give the plant a Q"
             )
         check_memory(16 * len(table) * np.prod(shapes[name]), path)
         used |= set(map(key, entries.values() or [name]))
@@ -145,6 +162,8 @@ def _as_cells(
     cell, size = values.shape[1:], shape[0] * shape[1]
     if cell in (shape, (size,)) or (size == 1 and cell == ()):
         return values.reshape(-1, *shape)
+    if name in "QR" and cell == ():
+        return values[:, None, None] * np.eye(shape[0])
     if name == "D" and present.all() and len(cell) == 2 and cell[0] == shape[0] and cell[1]:
         check_size(cell, table.path)
         return values

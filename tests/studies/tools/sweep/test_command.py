@@ -18,8 +18,8 @@ from safegap import sweep
 from safegap.sweep import sole_writer
 from safegap_sims.linear import imitation_task
 from safegap_studies.cli import main
+from safegap_studies.plants import read_plant
 from safegap_studies.tools.sweep import estimates
-from safegap_studies.tools.sweep.plant_file import read_plant
 from safegap_studies.tools.sweep.task_file import read_tasks
 
 EXAMPLES = Path(__file__).parents[4] / "examples"
@@ -43,7 +43,7 @@ def summary(folder):
 def listed(tmp_path_factory):
     """The example's tasks, then one of rank 1, a copy up to rounding, and four that fail."""
     folder = tmp_path_factory.mktemp("listed")
-    plant = read_plant(EXAMPLES / "plant.toml", pytest.fail)
+    plant = read_plant(EXAMPLES / "plant.toml", pytest.fail).matrices
     Q = read_tasks(EXAMPLES / "tasks.csv", plant, pytest.fail)["Q"]
     odd = [np.ones((4, 4)), Q[4] * (1 + 4e-16), Q[0] * np.nan, np.tri(4), -Q[0], Q[0] + np.inf]
     np.save(folder / "tasks.npy", Q := np.concatenate([Q, odd]))

@@ -22,7 +22,7 @@ def findings(tmp_path, tasks, safe, **config):
     rows["status"] = np.isnan(safe).any(axis=(1, 2)).astype(np.int32)
     problem = Problem(PLANT, as_tasks(tasks), Config(tmp_path, search=False, **config))
     found = Findings.of(problem, sweep.run(lambda row: row, rows, tmp_path))
-    assert found.solved in describe(problem, found).lead
+    assert found.statuses.solved in describe(problem, found).lead
     return found
 
 

@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse
 
 from safegap_studies.errors import InputError
-from safegap_studies.tools.sweep.plant_file import read_plant
+from safegap_studies.plants import read_plant
 from safegap_studies.tools.sweep.task_file import read_tasks
 
 GIVEN = {"A": [[0.5, -0.25], [0, 1.125]], "B": [[1], [2]], "R": [[2.5]]}
@@ -73,13 +73,13 @@ PLANTS = {
 
 @pytest.mark.parametrize("name", PLANTS)
 def test_every_form_of_a_plant(path, name):
-    np.testing.assert_equal(read_plant(path(name, PLANTS[name]), pytest.fail), PLANT)
+    np.testing.assert_equal(read_plant(path(name, PLANTS[name]), pytest.fail).matrices, PLANT)
 
 
 def test_what_is_not_read_is_named(path):
     notes, extra = [], {"Bw": [1, 0], "about": np.array({}, object)}
     np.testing.assert_equal(
-        read_plant(path("p.npz", saved(np.savez, **GIVEN, **extra)), notes.append), PLANT
+        read_plant(path("p.npz", saved(np.savez, **GIVEN, **extra)), notes.append).matrices, PLANT
     )
     assert len(notes) == 1 and "'Bw', 'about'" in notes[0]
 
