@@ -1,9 +1,9 @@
 // The last tier of every solver: one task at a time, in double-double arithmetic.
 #pragma once
 
-#include "control/bartels_stewart.h"
-#include "control/careful_hinf.h"
-#include "control/careful_riccati.h"
+#include "hinf/careful_hinf.h"
+#include "riccati/bartels_stewart.h"
+#include "riccati/careful_riccati.h"
 #include "tasks/operands.h"
 
 namespace safegap::SAFEGAP_ISA {

@@ -2,7 +2,7 @@
 // `fused_least.py` lists the operands and results.
 #pragma once
 
-#include "control/closeness.h"
+#include "derivatives/closeness.h"
 #include "tasks/lanes.h"
 
 namespace safegap::SAFEGAP_ISA {

@@ -1,8 +1,8 @@
 // Each method from operands to stored results. One that returns statuses may leave tasks open.
 #pragma once
 
-#include "control/definite_riccati.h"
-#include "control/pull_back.h"
+#include "derivatives/pull_back.h"
+#include "riccati/definite_riccati.h"
 #include "tasks/operands.h"
 
 namespace safegap::SAFEGAP_ISA {

@@ -1,10 +1,10 @@
 // Each solver's operands and results, in the order of native.py and contract.py.
 #pragma once
 
-#include "control/hinf.h"
-#include "control/lyapunov.h"
-#include "control/norm.h"
-#include "control/riccati.h"
+#include "hinf/hinf.h"
+#include "hinf/norm.h"
+#include "riccati/lyapunov.h"
+#include "riccati/riccati.h"
 #include "tasks/lanes.h"
 
 namespace safegap::SAFEGAP_ISA {

@@ -4,8 +4,8 @@
 // the optimal tracking cost. That cost over the disturbance's energy is a lower bound on γ².
 #pragma once
 
-#include "control/game.h"
-#include "control/popov.h"
+#include "hinf/game.h"
+#include "hinf/popov.h"
 
 namespace safegap::SAFEGAP_ISA {
 

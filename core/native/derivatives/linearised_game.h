@@ -4,7 +4,7 @@
 // the solution is about the identity, which keeps the digits of a plant that is sampled fast.
 #pragma once
 
-#include "control/pull_back.h"
+#include "derivatives/pull_back.h"
 #include "linalg/blocks.h"
 #include "linalg/ldl.h"
 

@@ -7,8 +7,8 @@
 // Nothing here is trusted: `conclude` proves both bounds, and search.h takes the tasks that fail.
 #pragma once
 
-#include "control/chain_circle.h"
-#include "control/search.h"
+#include "hinf/chain_circle.h"
+#include "hinf/search.h"
 
 namespace safegap::SAFEGAP_ISA {
 

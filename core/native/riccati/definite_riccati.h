@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/reduction.h"
-#include "control/riccati.h"
+#include "riccati/riccati.h"
 
 namespace safegap::SAFEGAP_ISA {
 

@@ -4,8 +4,8 @@
 // of R, reaches the stabilizing root from almost any start, and refines X far beyond float64.
 #pragma once
 
-#include "control/reachable.h"
-#include "control/riccati.h"
+#include "riccati/reachable.h"
+#include "riccati/riccati.h"
 
 namespace safegap::SAFEGAP_ISA {
 

@@ -5,9 +5,9 @@
 // that they do not explain points to the circle, where a climb in frequency finds the limit.
 #pragma once
 
-#include "control/bracket.h"
-#include "control/peak.h"
-#include "control/witness.h"
+#include "hinf/bracket.h"
+#include "hinf/peak.h"
+#include "hinf/witness.h"
 
 namespace safegap::SAFEGAP_ISA {
 

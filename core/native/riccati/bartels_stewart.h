@@ -4,9 +4,9 @@
 // with iterative refinement from double-double residuals.
 #pragma once
 
-#include "control/lyapunov.h"
 #include "linalg/schur.h"
 #include "linalg/wide.h"
+#include "riccati/lyapunov.h"
 
 namespace safegap::SAFEGAP_ISA {
 

@@ -1,8 +1,8 @@
 // From a game's solution to a controller, and the proof that the controller as stored achieves γ.
 #pragma once
 
-#include "control/bounded_real.h"
-#include "control/game.h"
+#include "hinf/bounded_real.h"
+#include "hinf/game.h"
 
 namespace safegap::SAFEGAP_ISA {
 

@@ -2,7 +2,7 @@
 // leaves to JAX the reverse pass that is written out here.
 #pragma once
 
-#include "control/linearised_game.h"
+#include "derivatives/linearised_game.h"
 
 namespace safegap::SAFEGAP_ISA {
 

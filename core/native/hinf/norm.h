@@ -5,9 +5,9 @@
 // feasible level further up names a better frequency.
 #pragma once
 
-#include "control/bounded_real.h"
-#include "control/bracket.h"
-#include "control/peak.h"
+#include "hinf/bounded_real.h"
+#include "hinf/bracket.h"
+#include "hinf/peak.h"
 
 namespace safegap::SAFEGAP_ISA {
 

@@ -5,7 +5,7 @@
 // Whether the peak is the highest is for a Riccati equation to say.
 #pragma once
 
-#include "control/popov.h"
+#include "hinf/popov.h"
 
 namespace safegap::SAFEGAP_ISA {
 

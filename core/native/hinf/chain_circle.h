@@ -7,7 +7,7 @@
 #pragma once
 
 #include "control/reduction.h"
-#include "control/witness.h"
+#include "hinf/witness.h"
 
 namespace safegap::SAFEGAP_ISA {
 

@@ -1,8 +1,8 @@
 // The careful way through `hinf`: the same stages in double-double, from LQR's solution upwards.
 #pragma once
 
-#include "control/hinf.h"
-#include "control/refine.h"
+#include "hinf/hinf.h"
+#include "riccati/refine.h"
 
 namespace safegap::SAFEGAP_ISA {
 

@@ -5,7 +5,7 @@
 // coordinates is made in double-double, so it rounds far less than storing the data did.
 #pragma once
 
-#include "control/refine.h"
+#include "riccati/refine.h"
 
 namespace safegap::SAFEGAP_ISA {
 
