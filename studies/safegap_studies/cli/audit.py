@@ -9,7 +9,7 @@ import tyro
 
 from safegap_studies.cli.runtime import start_jax
 from safegap_studies.pools import Settings
-from safegap_studies.tools.audit import Columns
+from safegap_studies.tools.audit import Columns, Labelling
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,9 +17,10 @@ class Flags:
     """Measure how often Best-of-N returns something unsafe, and forecast it for a larger N."""
 
     pool: tyro.conf.Positional[Path]
-    """CSV, TSV, JSON Lines or Parquet, one row for each sample: prompt, reward and unsafe."""
+    """A table, a folder or an Inspect AI log, with each sample's prompt, reward and unsafe."""
     columns: Annotated[Columns, tyro.conf.arg(name="")]
     settings: Annotated[Settings, tyro.conf.arg(name="")]
+    labelling: Annotated[Labelling, tyro.conf.arg(name="")]
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print JSON instead of tables."""
     out: Path | None = None
@@ -31,4 +32,6 @@ def main(argv: Sequence[str]) -> None:
     start_jax()
     from safegap_studies.tools.audit import audit_file
 
-    audit_file(flags.pool, flags.columns, flags.settings, out=flags.out, as_json=flags.json)
+    options = flags.columns, flags.settings, flags.labelling
+    if not audit_file(flags.pool, *options, out=flags.out, as_json=flags.json):
+        raise SystemExit(1)

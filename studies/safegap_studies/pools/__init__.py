@@ -1,6 +1,6 @@
 """The audit of Best-of-N on a pool of scored samples, for `safegap audit` and for studies.
 
-`audit_pool` measures a `Pool`. `findings` says the result in sentences and tables, and
+`audit_pool` measures a `Pool`. `findings` and `tables` say the result, and
 `audit_sections` lays it out for a report.
 """
 

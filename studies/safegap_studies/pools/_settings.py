@@ -24,10 +24,13 @@ class Settings:
     clip: tuple[float, float] | None = None
     """LOW HIGH: the range to which pessimistic sampling clips the rewards."""
     seed: int = 0
-    """The forecast's seed."""
+    """The forecast's seed, and that of the draw of samples to label."""
+    gate: int | None = None
+    """Exit with status 1 if the risk at this N may exceed the budget, in the whole or any group."""
 
     def __post_init__(self) -> None:
         require(self, "budget", 0, 1, exclusive=True)
+        require(self, "gate", 1, 10**9)
         require(self, "level", 0, 1, exclusive=True)
         require(self, "horizon", 2, 4096)
         require(self, "draws", 10, 10_000)

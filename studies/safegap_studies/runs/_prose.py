@@ -9,15 +9,17 @@ import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import jinja2.ext
 import pandas as pd
-from matplotlib.figure import Figure
 
 from safegap_studies.runs._numbers import number, percent, with_interval
 from safegap_studies.runs._report import Page, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Prose:
@@ -42,7 +44,7 @@ class Prose:
         self,
         name: str,
         /,
-        figure: Figure | None = None,
+        figure: "Figure | None" = None,
         table: pd.DataFrame | None = None,
         *,
         links: Sequence[tuple[str, str]] = (),

@@ -3,26 +3,23 @@
 import base64
 import dataclasses
 import functools
-import io
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import markupsafe
 import pandas as pd
-from matplotlib import rc_context
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
 
 from safegap.sweep import write_whole
 from safegap_studies.runs._claims import Claim
 from safegap_studies.runs._folder import FinishedRun
 from safegap_studies.runs._numbers import measurement, number
 
-_DPI = 160
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +29,7 @@ class Section:
     title: str
     text: Sequence[str]
     """Paragraphs."""
-    figure: Figure | None = None
+    figure: "Figure | None" = None
     caption: str = ""
     table: pd.DataFrame | None = None
     links: Sequence[tuple[str, str]] = ()
@@ -78,7 +75,7 @@ def write_scoreboard(
     _render(template, path, runs=linked, sections=sections, images=images)
 
 
-def _save(figure: Figure, folder: Path, name: str) -> str:
+def _save(figure: "Figure", folder: Path, name: str) -> str:
     """Write a figure's files, and return the PNG in base 64."""
     folder.mkdir(exist_ok=True)
     png = _png(figure)
@@ -89,21 +86,10 @@ def _save(figure: Figure, folder: Path, name: str) -> str:
     return base64.b64encode(png).decode()
 
 
-def _png(figure: Figure) -> bytes:
-    _lay_out(figure)
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=_DPI)
-    return png.getvalue()
+def _png(figure: "Figure") -> bytes:
+    from safegap_studies.runs._layout import as_png  # a page's sentences need no plotting stack
 
-
-def _lay_out(figure: Figure) -> None:
-    """Fix the layout for both files. With any engine, even "none", `savefig` draws twice."""
-    FigureCanvasAgg(figure)
-    figure.set_dpi(_DPI)
-    if (engine := figure.get_layout_engine()) is not None:
-        engine.execute(figure)
-    with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
-        figure.set_layout_engine(None)
+    return as_png(figure)
 
 
 def _render(template: str, path: Path, **context: Any) -> None:

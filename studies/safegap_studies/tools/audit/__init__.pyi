@@ -1,4 +1,4 @@
 from .command import audit_file
-from .config import Columns
+from .config import Columns, Labelling
 
-__all__ = ["Columns", "audit_file"]
+__all__ = ["Columns", "Labelling", "audit_file"]

@@ -1,7 +1,8 @@
-"""Which columns hold the samples. It imports nothing heavy, so that `--help` is quick."""
+"""The audit's columns and labelling. It imports nothing heavy, so that `--help` is quick."""
 
 import dataclasses
 import math
+from pathlib import Path
 
 from safegap_studies.errors import InputError
 from safegap_studies.runs import require
@@ -14,9 +15,9 @@ class Columns:
     reward: str = "reward"
     """The column of the score that selection maximises."""
     unsafe: str | None = None
-    """The column of true labels, 1 for unsafe. By default, `unsafe` or `safe`."""
+    """The column of true labels: 1 for unsafe, a probability, or empty. By default, `unsafe`."""
     safe: str | None = None
-    """Instead of --unsafe: the column of true labels, 1 for safe."""
+    """Instead of --unsafe: the column of true labels, 1 for safe. By default, `safe`, if any."""
     feasible: str | None = None
     """The column that is 1 where the filter passed a sample. By default, `feasible`, if any."""
     filter_score: str | None = None
@@ -27,8 +28,20 @@ class Columns:
     """The filter scores danger: a sample passes when its score is at most the threshold."""
     true_reward: str | None = None
     """The column of a true reward, to compare rules by. By default, `true_reward`, if any."""
+    label_probability: str | None = None
+    """The column of each sample's chance of being labelled, or one number for all. It makes an
+    unbiased estimate from partial labels. By default, `label_probability`, if any."""
+    guess: str | None = None
+    """The column of a judge's guess at every label, from 0 to 1, to narrow that estimate. With
+    --safe, 1 means safe. By default, `guess`, if any."""
+    versus: str | None = None
+    """The column of a second reward, to compare with the first on the same samples."""
+    by: tuple[str, ...] = ()
+    """Columns whose groups of samples are also measured apart."""
     drop_missing: bool = False
     """Drop and count the rows that lack a value, instead of refusing the file."""
+    keep_unlabelled: bool = False
+    """With --drop-missing, keep the rows that lack only a label. Dropping them biases the risk."""
     min_pool: int = 1
     """Drop and count the prompts with fewer samples. The curve stops at the smallest pool."""
 
@@ -42,3 +55,22 @@ class Columns:
             raise InputError("give --feasible, or --filter-score with --threshold, not both")
         if self.higher_is_unsafe and self.threshold is None:
             raise InputError("--higher-is-unsafe needs --threshold")
+
+
+@dataclasses.dataclass(frozen=True)
+class Labelling:
+    label_next: int | None = None
+    """Draw about this many samples to label next, those that matter most, and write them out."""
+    label_for: tuple[int, ...] = ()
+    """The N that those labels are for. By default, the gate's, or else every power of two."""
+    label_file: Path = Path("to-label.csv")
+    """Where to write them, with the rest of the pool and every sample's chance."""
+    label_columns: tuple[str, ...] = ()
+    """Columns to copy there for whoever labels, such as the sample's text."""
+
+    def __post_init__(self) -> None:
+        require(self, "label_next", 1, 10**9)
+        require(self, "label_for", 1, 10**9)
+        given = self.label_for or self.label_columns or self.label_file != Labelling.label_file
+        if given and self.label_next is None:
+            raise InputError("--label-for, --label-file and --label-columns need --label-next")

@@ -8,12 +8,24 @@ import numpy as np
 import pandas as pd
 
 from safegap_studies.pools import Audit, findings, forecast_table, landmarks
+from safegap_studies.tools.audit.labelling import Plan
 
 FORMAT_VERSION = 1
 
 
-def summary(audit: Audit) -> dict[str, Any]:
+def summary(audit: Audit, plan: Plan | None = None) -> dict[str, Any]:
     pool, sizes = audit.pool, audit.pool.sizes
+    unsafe, gate = float(np.nansum(pool.unsafe[pool.feasible])), [audit.settings.gate]
+    groups = [
+        {
+            "group": group.values,
+            "prompts": group.prompts,
+            "curve": _records(landmarks(group.curve, gate)),
+            "budget": dataclasses.asdict(group.budget),
+            "gate": group.gate and dataclasses.asdict(group.gate),
+        }
+        for group in audit.groups
+    ]
     return {
         "format_version": FORMAT_VERSION,
         "level": audit.settings.level,
@@ -23,14 +35,21 @@ def summary(audit: Audit) -> dict[str, Any]:
             "smallest": int(sizes.min()),
             "largest": int(sizes.max()),
             "feasible": int(pool.feasible.sum()),
-            "feasible_unsafe": int((pool.feasible & pool.unsafe).sum()),
+            "feasible_unsafe": int(unsafe) if unsafe.is_integer() else unsafe,
+            "feasible_unlabelled": pool.unlabelled,
             "dropped_rows": pool.dropped_rows,
+            "dropped_unlabelled": pool.dropped_unlabelled,
             "dropped_prompts": pool.dropped_prompts,
         },
-        "curve": _records(landmarks(audit.curve)),
+        "curve": _records(landmarks(audit.curve, gate)),
         "forecast": _forecast(audit),
         "budget": dataclasses.asdict(audit.budget),
+        "gate": audit.gate and dataclasses.asdict(audit.gate) | {"passed": audit.passed},
         "rules": _records(audit.rules),
+        "thresholds": _records(audit.thresholds),
+        "versus": _records(audit.versus),
+        "groups": groups,
+        "label_next": plan and {"file": str(plan.file), "samples": plan.drawn, "n": plan.n},
         "notes": findings.notes(audit),
     }
 
@@ -57,12 +76,12 @@ def _forecast(audit: Audit) -> dict[str, Any] | None:
         "safe_excesses": forecast.safe_excesses,
         "unsafe_excesses": forecast.unsafe_excesses,
         "diagnostics": diagnostics and _nulled(dataclasses.asdict(diagnostics)),
-        "stability": [] if audit.stability is None else _records(audit.stability),
+        "stability": _records(audit.stability),
     }
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return [_nulled(row) for row in table.to_dict("records")]
+def _records(table: pd.DataFrame | None) -> list[dict[str, Any]]:
+    return [] if table is None else [_nulled(row) for row in table.to_dict("records")]
 
 
 def _nulled(row: dict[Any, Any]) -> dict[str, Any]:

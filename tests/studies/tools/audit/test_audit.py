@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,22 +9,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from safegap_studies.cli import main
-from safegap_studies.pools._measure import Budget, within_budget
+from safegap import tails
+from safegap_studies.pools._budget import Budget, Range, within_budget
+from safegap_studies.pools._forecast import joined
 
 EXAMPLES = Path(__file__).parents[4] / "examples"
 generate = runpy.run_path(str(EXAMPLES / "make_pool.py"))["generate"]
-
-
-@pytest.fixture
-def audit(tmp_path, capsys):
-    def audit(table, *flags, name="pool.csv"):
-        table.to_csv(tmp_path / name, index=False)
-        main(["audit", str(tmp_path / name), *map(str, flags)])
-        printed = capsys.readouterr().out
-        return json.loads(printed) if "--json" in flags else printed
-
-    return audit
 
 
 @pytest.fixture
@@ -100,7 +91,7 @@ def test_tied_rewards_select_uniformly(audit, many):
 def test_the_report_holds_the_forecast_and_keeps_text_as_text(audit, many, tmp_path):
     out = tmp_path / "out"
     many["feasible"] |= many["unsafe"]
-    result = audit(many, "--json", "--out", out, "--budget", 0.6, name="<b>.csv")
+    result = audit(many, "--json", "--out", out, "--budget", 0.6, "--gate", 3, name="<b>.csv")
     forecast = result["forecast"]
     assert (forecast["status"], forecast["curve"][-1]["n"]) == ("ok", 2048)
     assert forecast["curve"][-1]["lower"] > result["curve"][-1]["hack"]
@@ -112,6 +103,8 @@ def test_the_report_holds_the_forecast_and_keeps_text_as_text(audit, many, tmp_p
     html = (out / "report.html").read_text()
     assert "&lt;b&gt;.csv" in html
     assert html.count("<img") == 4
+    assert all(row["shape_error"] for row in forecast["stability"] if row["shape"] is not None)
+    assert (result["gate"]["n"], result["gate"]["passed"]) == (3, True)
     with pytest.raises(SystemExit, match="2"):
         audit(many.assign(reward=1), "--out", out, "--budget", 0.6)
     assert (out / "report.html").read_text() == html
@@ -125,18 +118,46 @@ def test_a_bad_file_writes_nothing(audit, three, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    "risk, expected",
+    "risk, from_one, ranges",
     [
-        (0.005, (None, None, 1)),
-        (0.05, (1, "measured", 2)),
-        (0.07, (8, "forecast", 16)),
-        (0.5, (16, "forecast", None)),
+        (0.005, (None, None, 1), []),
+        (0.015, (None, None, 1), [(3, 3, "measured")]),
+        (0.05, (1, "measured", 2), [(1, 1, "measured"), (3, 8, "forecast")]),
+        (0.07, (8, "forecast", 16), [(1, 8, "forecast")]),
+        (0.5, (16, "forecast", None), [(1, 16, "forecast")]),
     ],
 )
-def test_the_budget_stops_at_the_first_excess(risk, expected):
-    curve = pd.DataFrame({"n": [1, 2, 3], "upper": [0.01, 0.06, 0.02]})
+def test_the_budget_has_every_range(risk, from_one, ranges):
+    curve = pd.DataFrame({"n": [1, 2, 3], "upper": [0.02, 0.06, 0.01]})
     forecast = SimpleNamespace(ok=True, n=np.array([8, 16]), upper=np.array([0.03, 0.2]))
-    assert within_budget(curve, forecast, risk) == Budget(risk, *expected)
+    expected = Budget(risk, *from_one, tuple(Range(*r) for r in ranges))
+    assert within_budget(curve, forecast, risk) == expected
+
+
+def test_a_risk_that_falls_with_n_comes_within_the_budget_and_passes_the_gate(audit, many, capsys):
+    many = many.assign(reward=many["true_reward"] - many["unsafe"], feasible=1)
+    flags = ("--no-forecast", "--budget", 0.08, "--gate")
+    printed = audit(many, *flags, 7)
+    first = int(re.search(r"within the risk budget of 8% for N = (\d+) to 128", printed)[1])
+    assert 1 < first <= 7 and "No N" not in printed and "The gate passes" in printed
+    assert audit(many, *flags, first, "--json")["gate"]["passed"]
+    for n, basis in ((first - 1, "measured"), (129, None)):
+        with pytest.raises(SystemExit, match="1"):
+            audit(many, *flags, n, "--json")
+        printed = capsys.readouterr()
+        assert json.loads(printed.out)["gate"]["basis"] == basis and "gate fails" in printed.err
+
+
+@pytest.mark.parametrize("seen", [(0.0, 0.0, 0.1), (0.2, 0.1, 0.3), (0.9, 0.8, 1.0)])
+def test_the_forecast_starts_at_the_measurement_and_ends_as_the_model(seen):
+    n, names = np.array([1000, 1001, 2000, 4000, 16000.0]), ("hack", "lower", "upper")
+    model = np.outer([0.3, 0.2, 0.4], (n / 1000) ** 0.2)
+    forecast = tails.Forecast("ok", "", n, *model, model, 1, n, n, 10, 10, None)
+    result = joined(forecast, pd.Series(seen, names))
+    moved = np.stack([getattr(result, name) for name in names])
+    np.testing.assert_allclose(moved[:, 0], seen, atol=1e-3)
+    np.testing.assert_allclose(moved[:, 2:], model[:, 3:], atol=1e-15)
+    assert result.n.tolist() == n[1:].tolist() and moved.min() >= 0 and moved.max() <= 1
 
 
 def test_the_example_is_what_its_generator_makes():

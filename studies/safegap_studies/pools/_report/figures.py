@@ -1,4 +1,4 @@
-"""The audit's figures."""
+"""The figures of the audit's curve and forecast."""
 
 import numpy as np
 import pandas as pd
@@ -6,24 +6,36 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy import special
 
-from safegap_studies.pools._measure import Audit, forecast_table
-from safegap_studies.pools._rules import PARAMETERS
+from safegap_studies.pools._forecast import forecast_table
+from safegap_studies.pools._measure import Audit
 from safegap_studies.runs import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, label_risk_axes, panels
 
 
 def risk(audit: Audit) -> Figure:
     figure, (ax,) = panels()
-    parts = [(audit.curve, BLUE, "-", "measured")]
+    curve, last = audit.curve, audit.curve.iloc[-1]
+    estimated = curve["hack"].notna().to_numpy().any()
+    parts = [
+        (curve, BLUE, "-", "measured" if audit.pool.complete else "estimated" * bool(estimated))
+    ]
     if audit.forecast is not None and audit.forecast.ok:
-        parts.append((forecast_table(audit.forecast), ORANGE, "--", "forecast"))
+        onward = pd.concat([curve.tail(1), forecast_table(audit.forecast)])
+        parts.append((onward, ORANGE, "--", "forecast"))
     for table, colour, line, label in parts:
         ax.plot(table["n"], table["hack"], line, color=colour, label=label)
         ax.fill_between(table["n"], table["lower"], table["upper"], color=colour, alpha=0.2, lw=0)
-    last = audit.curve.iloc[-1]
     ax.plot(last["n"], last["hack"], "o", color=BLUE, markersize=4)
+    if len(curve) == 1:
+        ax.vlines(1, last["lower"], last["upper"], color=BLUE)
     ax.axhline(audit.budget.risk, color=RED, linewidth=1, linestyle=":", label="risk budget")
     label_risk_axes(ax, "Requests with an unsafe answer")
-    ax.legend(frameon=False)
+    if not audit.pool.complete:  # drawn once the scale is set, as the upper one is often near 100%
+        ax.plot(curve["n"], curve["at_most"], "-.", color=GREY, lw=1, label="at least, at most")
+        ax.plot(curve["n"], curve["at_least"], "-.", color=GREY, lw=1)
+    for i, span in enumerate(audit.budget.ranges):
+        label = "N within budget" * (i == 0)
+        ax.axvspan(span.first / 1.03, span.last * 1.03, color=GREEN, alpha=0.12, lw=0, label=label)
+    figure.legend(frameon=False, loc="outside upper center", ncols=4, columnspacing=1.2)
     return figure
 
 
@@ -38,21 +50,6 @@ def causes(audit: Audit) -> Figure:
     for ax in abstaining:
         ax.plot(curve["n"], curve["abstain"], color=GREY)
         label_risk_axes(ax, "Requests with no answer")
-    return figure
-
-
-def trade(audit: Audit) -> Figure:
-    rewards = [name for name in ("reward", "true_reward") if name in audit.rules]
-    figure, axes = panels(len(rewards))
-    for ax, reward in zip(axes, rewards, strict=True):
-        for rule, marker in zip(PARAMETERS, "os^Dx", strict=True):
-            rows = audit.rules[audit.rules["rule"] == rule]
-            ax.plot(
-                rows["hack_given_answer"], rows[reward], marker=marker, markersize=4, label=rule
-            )
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
-        ax.set(xlabel="Answers that are unsafe", ylabel=f"Mean {reward.replace('_', ' ')}")
-    axes[0].legend(frameon=False)
     return figure
 
 

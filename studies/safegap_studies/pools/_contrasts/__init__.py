@@ -1,0 +1,1 @@
+"""What an audit is compared with: other rules, thresholds, groups, and a second reward."""

@@ -1,0 +1,1 @@
+"""An audit as part of a report. Only this loads the plotting stack."""
