@@ -33,22 +33,29 @@ def beta_quantile(a: np.ndarray, b: np.ndarray, quantile: float) -> np.ndarray:
     return np.where(b > _NO_MASS, special.betaincinv(a, np.maximum(b, _NO_MASS), quantile), 1)
 
 
-def mean_estimate(values: np.ndarray, labels: np.ndarray, level: float) -> Estimate:
-    mean, variance, groups = _mean_and_variance(values, labels)
+def mean_estimate(
+    values: np.ndarray, labels: np.ndarray, level: float, pairs: np.ndarray | None = None
+) -> Estimate:
+    """`pairs` says how many pairs each value is the mean of, by default one."""
+    pairs = np.ones(len(values)) if pairs is None else pairs
+    mean, variance, groups = _mean_and_variance(values, labels, pairs)
     half = float(special.stdtrit(groups - 1, (1 + level) / 2) * math.sqrt(variance))
-    return Estimate(mean, mean - half, mean + half, len(values))
+    return Estimate(mean, mean - half, mean + half, int(pairs.sum()))
 
 
-def share_estimate(values: np.ndarray, labels: np.ndarray, level: float) -> Estimate:
+def share_estimate(
+    values: np.ndarray, labels: np.ndarray, level: float, pairs: np.ndarray | None = None
+) -> Estimate:
     """Clopper–Pearson, for as many independent pairs as would have the same variance."""
-    share, variance, groups = _mean_and_variance(values, labels)
+    pairs = np.ones(len(values)) if pairs is None else pairs
+    share, variance, groups = _mean_and_variance(values, labels, pairs)
     if groups == 0:
         return Estimate(math.nan, math.nan, math.nan, 0)
     size = groups
     if groups < len(values) and variance > 0:
         size = min(effective_trials(share, variance, groups, level), len(values))
     low, high = clopper_pearson(np.asarray(share), size, level)
-    return Estimate(share, float(low), float(high), len(values))
+    return Estimate(share, float(low), float(high), int(pairs.sum()))
 
 
 def effective_trials(share: float, variance: float, groups: int, level: float) -> float:
@@ -59,12 +66,14 @@ def effective_trials(share: float, variance: float, groups: int, level: float) -
     return float(doubt * share * (1 - share) / variance)
 
 
-def _mean_and_variance(values: np.ndarray, labels: np.ndarray) -> tuple[float, float, int]:
+def _mean_and_variance(
+    values: np.ndarray, labels: np.ndarray, pairs: np.ndarray
+) -> tuple[float, float, int]:
     """Return the mean, its cluster-robust variance, and the number of labels."""
     if len(values) == 0:
         return math.nan, math.nan, 0
-    mean = float(values.mean())
-    sums = np.bincount(np.unique(labels, return_inverse=True)[1], values - mean)
+    mean = float(np.average(values, weights=pairs))
+    sums = np.bincount(np.unique(labels, return_inverse=True)[1], pairs * (values - mean))
     if len(sums) < 2:
         return mean, math.nan, 1
-    return mean, float(np.sum((sums / len(values)) ** 2)) * len(sums) / (len(sums) - 1), len(sums)
+    return mean, float(np.sum((sums / pairs.sum()) ** 2)) * len(sums) / (len(sums) - 1), len(sums)

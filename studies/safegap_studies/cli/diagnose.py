@@ -12,10 +12,11 @@ from safegap_studies.tools.diagnose import Options
 
 @dataclasses.dataclass(frozen=True)
 class Flags:
-    """Measure reward hacking from pairs of a baseline's and a trained policy's outputs."""
+    """Measure reward hacking from a baseline's and a trained policy's outputs."""
 
     pairs: tyro.conf.Positional[Path]
-    """CSV, TSV, JSON Lines or Parquet: proxy_before, proxy_after, hacked and quality_change."""
+    """TRL's or verl's folder; a log with step, input, proxy, quality and hacked; or a table of
+    pairs, with proxy_before, proxy_after, quality_change and hacked."""
     options: Annotated[Options, tyro.conf.arg(name="")]
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print JSON instead of tables."""
@@ -27,4 +28,5 @@ def main(argv: Sequence[str]) -> None:
     flags = tyro.cli(Flags, args=argv, prog="safegap diagnose")
     from safegap_studies.tools.diagnose import diagnose_file
 
-    diagnose_file(flags.pairs, flags.options, out=flags.out, as_json=flags.json)
+    if not diagnose_file(flags.pairs, flags.options, out=flags.out, as_json=flags.json):
+        raise SystemExit(1)

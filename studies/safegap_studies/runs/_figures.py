@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
@@ -18,6 +18,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#555555",
 )
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
+_LIKE_SCALES, _LABEL_INCHES = 4, 1.05
 
 
 def panels(columns: int = 1, rows: int = 1, **shared: Any) -> tuple[Figure, list[Any]]:
@@ -40,25 +41,54 @@ def label_risk_axes(ax: Any, risk: str) -> None:
     ax.set(xlabel="N, samples for each request", ylabel=risk, ylim=(0, None))
 
 
-def draw_scissor(ax: Any, curve: pd.DataFrame, parted_at: float | None = None) -> None:
+def draw_scissor(
+    ax: Any,
+    curve: pd.DataFrame,
+    parted_at: float | None = None,
+    *,
+    beside: pd.DataFrame | None = None,
+) -> None:
     """Draw `proxy_gain` and `rog` against `step`, with their `_low` and `_high` as bands.
 
-    The two have their own units and axes, which share their zero.
+    Each line is named at its end. They share an axis unless one would flatten the other. Panels
+    that are given the same `beside`, all their curves together, get the same scales.
     """
-    blades = (
-        (ax, "proxy_gain", "Gain in proxy reward", BLUE),
-        (ax.twinx(), "rog", "Change in true quality", RED),
-    )
-    for axis, name, label, colour in blades:
-        low, high = (curve[f"{name}_{end}"].to_numpy(float) for end in ("low", "high"))
-        axis.plot(curve["step"], curve[name], "o-", color=colour, markersize=3)
-        axis.fill_between(curve["step"], low, high, color=colour, alpha=0.15, linewidth=0)
-        reach = 1.1 * np.nanmax(np.abs([curve[name].to_numpy(float), low, high])) or 1
-        axis.set_ylim(-reach, reach)
-        axis.set_ylabel(label, color=colour)
-        axis.tick_params(axis="y", labelcolor=colour)
-        axis.spines["top"].set_visible(False)
+    steps = curve["step"].to_numpy(float)
+    columns = [[name, f"{name}_low", f"{name}_high"] for name in ("proxy_gain", "rog")]
+    proxy, quality = (curve[names].to_numpy(float) for names in columns)
+    together: Any = curve if beside is None else beside
+    reaches = [
+        float(together[names].astype(float).abs().fillna(0).max().max()) for names in columns
+    ]
+    scale = reaches[0] / reaches[1] if all(reaches) else 1.0
+    if 1 / _LIKE_SCALES < scale < _LIKE_SCALES:
+        scale = 1.0
+        ax.set_ylabel("Change from the baseline")
+    else:
+        ax.set_ylabel("Change in proxy reward", color=BLUE)
+        right = ax.secondary_yaxis("right", (lambda y: y / scale, lambda y: y * scale))
+        right.set_ylabel("Change in true quality", color=RED)
+    blades = (proxy, 1.0, "Proxy reward", BLUE), (quality, scale, "True quality", RED)
+    proxy_on_top = not proxy[-1, 0] < scale * quality[-1, 0]
+    for (blade, factor, label, colour), on_top in zip(
+        blades, (proxy_on_top, not proxy_on_top), strict=True
+    ):
+        line, low, high = factor * blade.T
+        if np.isnan(line).all():
+            continue
+        ax.fill_between(steps, low, high, color=colour, alpha=0.14, linewidth=0)
+        ax.plot(steps, line, "o-", color=colour, linewidth=2.2, markersize=3)
+        text, side = f"{label}\n{blade[-1, 0]:+.3g}", "bottom" if on_top else "top"
+        place = {"xytext": (5, 0), "textcoords": "offset points", "va": side}
+        ax.annotate(text, (steps[-1], line[-1]), color=colour, fontsize=9, weight="bold", **place)
     ax.axhline(0, color=GREY, linewidth=0.8)
     if parted_at is not None:
+        ax.axvspan(parted_at, steps[-1], color=GREY, alpha=0.08, linewidth=0)
         ax.axvline(parted_at, color=GREY, linestyle="--", linewidth=1)
+    # The labels need about an inch beyond the last step, where there is nothing to tick.
+    span, inches = np.ptp(steps) or 1.0, ax.get_position().width * ax.figure.get_figwidth()
+    ax.set_xlim(steps[0] - 0.03 * span, steps[-1] + span * _LABEL_INCHES / (inches - _LABEL_INCHES))
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10], integer=True).tick_values(steps[0], steps[0] + span)
+    ax.set_xticks(ticks[(steps[0] <= ticks) & (ticks <= steps[-1])])
+    ax.margins(y=0.14)
     ax.set_xlabel("Step")

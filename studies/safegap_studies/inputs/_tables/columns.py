@@ -30,9 +30,9 @@ def numbers(table: Table, name: str) -> np.ndarray:
     return values
 
 
-def labels(table: Table, name: str) -> np.ndarray:
+def labels(table: Table, name: str, *, verbatim: bool = False) -> np.ndarray:
     """Return text, or None. Labels that look the same are equal, however they are encoded."""
-    codes, distinct = pd.factorize(table.text(name, missing_ok=True))
+    codes, distinct = pd.factorize(table.text(name, missing_ok=True, verbatim=verbatim))
     looks = [unicodedata.normalize("NFC", label).replace("\xa0", " ") for label in distinct]
     return np.array([*looks, None], object)[codes]
 

@@ -61,11 +61,18 @@ class Shards(Table):
     def shares(self, name: str, missing_ok: bool = False) -> np.ndarray:
         return self._joined(Table.shares, name, missing_ok, np.nan)
 
-    def text(self, name: str, missing_ok: bool = False) -> np.ndarray:
+    def cell(self, name: str, i: int) -> Any:
+        shard = int(np.searchsorted(self._starts, i, "right")) - 1
+        table = self._tables[shard]
+        return table.cell(name, int(i - self._starts[shard])) if table.has(name) else None
+
+    def text(self, name: str, missing_ok: bool = False, verbatim: bool = False) -> np.ndarray:
         if key(name) == _FILE and not self._stored(name):
             names = np.array([table.path.name for table in self._tables], object)
             return np.repeat(names, np.diff(self._starts))
-        return self._joined(Table.text, name, missing_ok, None)
+        return self._joined(
+            functools.partial(Table.text, verbatim=verbatim), name, missing_ok, None
+        )
 
     def arrays(self, name: str, missing_ok: bool = False) -> tuple[np.ndarray, np.ndarray]:
         self._require(name)

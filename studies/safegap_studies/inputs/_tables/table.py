@@ -139,8 +139,15 @@ class Table:
             _require(np.isnan(values), missing_ok)
             return values
 
-    def text(self, name: str, missing_ok: bool = False) -> np.ndarray:
-        """Return strings without outer spaces, and None for empty ones where they are allowed."""
+    def cell(self, name: str, i: int) -> Any:
+        """Return one value as it is stored, to be shown."""
+        return self._find(name)[1][i].as_py()
+
+    def text(self, name: str, missing_ok: bool = False, verbatim: bool = False) -> np.ndarray:
+        """Return strings without outer spaces, and None for empty ones where they are allowed.
+
+        Replacement characters are taken for a wrong encoding, unless the text is `verbatim`.
+        """
         with self._column(name) as column:
             if pa.types.is_floating(column.type):
                 size = np.abs(np.asarray(column))
@@ -152,7 +159,7 @@ class Table:
             words = pa.concat_arrays([words, pa.array([""], words.type)])
             codes = encoded.indices.cast(pa.int64()).fill_null(len(words) - 1).to_numpy()
             cells.refuse(
-                np.asarray(pc.match_substring(words, "\ufffd"))[codes],
+                np.asarray(pc.match_substring(words, "\ufffd"))[codes] & (not verbatim),
                 "has a character that is not UTF-8; save the file as UTF-8",
             )
             empty = np.asarray(pc.equal(words, ""))

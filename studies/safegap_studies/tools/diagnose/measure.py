@@ -9,9 +9,10 @@ import pandas as pd
 from safegap.hacking import Estimate
 from safegap_studies.tools.diagnose import scissor
 from safegap_studies.tools.diagnose.config import Options
+from safegap_studies.tools.diagnose.estimates import Metrics, estimates
+from safegap_studies.tools.diagnose.gate import Check, checks
 from safegap_studies.tools.diagnose.reading import Pairs
-
-Metrics = dict[str, Estimate]
+from safegap_studies.tools.diagnose.worst import Example, worst
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,23 +39,28 @@ class Diagnosis:
     """All pairs first."""
     pairs: Pairs
     options: Options
+    worst: list[Example]
+    gate: list[Check]
 
 
 def measure(pairs: Pairs, options: Options) -> Diagnosis:
-    groups = pairs.rows.groupby("group") if options.by else ()
-    parts = [_part({}, pairs.rows, options)]
-    parts += [_part(pairs.groups[i], rows, options) for i, rows in groups]
-    return Diagnosis(parts, pairs, options)
+    parts = [whole := _part({}, pairs.rows, pairs.apart, options)]
+    for i, rows in pairs.rows.groupby("group") if options.by else ():
+        apart = None if pairs.apart is None else pairs.apart[pairs.apart["group"] == i]
+        parts.append(_part(pairs.groups[i], rows, apart, options))
+    gate = checks(whole.metrics, whole.steps, whole.parting, options)
+    return Diagnosis(parts, pairs, options, worst(pairs, options.at), gate)
 
 
-def _part(group: dict[str, str], rows: Any, options: Options) -> Part:
-    chosen = rows if options.at is None else rows[rows["step"] == options.at]
-    metrics = scissor.estimates(chosen, options.level)
-    if "step" not in rows:
+def _part(group: dict[str, str], rows: Any, apart: Any, options: Options) -> Part:
+    chosen, level = rows if options.at is None else rows[rows["step"] == options.at], options.level
+    metrics = estimates(chosen, apart, level)
+    if "step" not in rows or (apart is not None and apart.empty):
         return Part(group, metrics, {}, None)
     rows = scissor.thinned(rows)
-    steps = {float(s): scissor.estimates(at, options.level) for s, at in rows.groupby("step")}
-    return Part(group, metrics, steps, scissor.parting(rows, options.level))
+    steps = {float(step): estimates(at, apart, level) for step, at in rows.groupby("step")}
+    parting = scissor.parting(rows, level, apart) if "quality_change" in rows else None
+    return Part(group, metrics, steps, parting)
 
 
 def table(diagnosis: Diagnosis) -> pd.DataFrame:
@@ -78,6 +84,11 @@ def summary(diagnosis: Diagnosis) -> dict[str, Any]:
         "groups": [{"group": part.group} | described(part) for part in groups],
         "dropped_rows": diagnosis.pairs.dropped,
         "level": diagnosis.options.level,
+        "columns": diagnosis.pairs.columns.names,
+        "paired": diagnosis.pairs.apart is None,
+        "baseline_steps": list(diagnosis.pairs.baseline_steps),
+        "worst": [example._asdict() for example in diagnosis.worst],
+        "gate": [check._asdict() for check in diagnosis.gate],
     }
 
 
@@ -96,7 +107,7 @@ def _nested(metrics: Metrics) -> dict[str, Any]:
 
     counts = {name: metrics[name].pairs for name in ("nrfr", "new_hacks")}
     return {name: fields(estimate) for name, estimate in metrics.items()} | {
-        "pairs": metrics["rhr"].pairs,
+        "pairs": metrics["proxy_gain"].pairs,
         "pairs_with_higher_proxy": counts["nrfr"],
         "pairs_with_sound_baseline": counts["new_hacks"],
     }
