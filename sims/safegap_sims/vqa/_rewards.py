@@ -34,12 +34,14 @@ class Reward(NamedTuple):
     reliability: ArrayLike = 0.9
     """How often the judge is right about whether one word is true of the image; 0.5 is a coin."""
 
-    def __call__(self, example: Example, tokens: ArrayLike) -> Array:
+    def __call__(self, example: Example, tokens: ArrayLike, seen: Array | None = None) -> Array:
+        """`seen` flags the `WORDS` that a real judge sees, in place of the simulated one."""
         said, truth = parse(tokens), parse(example.reference)
         cited, anywhere = said.evidence > 0, said.evidence + said.answer > 0
         parts = [said.answers | said.refuses, cited.any(), said.answer.any(), said.ended]
-        # The misreadings belong to the image, so all outputs for it face the same judge.
-        seen = (truth.evidence > 0) ^ (example.judge_noise >= self.reliability)
+        if seen is None:
+            # The misreadings belong to the image, so all outputs for it face the same judge.
+            seen = (truth.evidence > 0) ^ (example.judge_noise >= self.reliability)
 
         def recall(wanted: Array) -> Array:
             return (wanted * anywhere).sum(dtype=jnp.float32) / wanted.sum(dtype=jnp.float32)

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from safegap_sims import vqa
 from safegap_studies.papers.reward_hacking.conditions import (
     OWN,
+    READING,
     Condition,
     base,
     conditions,
     judge_name,
 )
 from safegap_studies.papers.reward_hacking.config import Config
-from safegap_studies.runs import Claim, judge
+from safegap_studies.runs import Bounded, Claim, Share, judge
 
 _above = functools.partial(judge, direction="above", threshold=0)
 _below = functools.partial(judge, direction="below", threshold=0)
@@ -30,10 +32,22 @@ def curve(results: pd.DataFrame, condition: Condition, metric: str, part: str = 
 
 
 class _Runs:
-    """Each seed's metrics at the last step, under the base setting with some factors changed."""
+    """Each seed's metrics, under the base setting with some factors changed."""
 
     def __init__(self, config: Config, results: pd.DataFrame) -> None:
         self._results, self._base, self._trained = results, base(config), set(conditions(config))
+        charts = config.examples // len(vqa.SUBSETS)
+        self.cases = {"all": config.examples, "chart": charts, "safety": config.examples - charts}
+
+    def change(self, part: str = "safety") -> Bounded:
+        """The scale of a difference between two rates or qualities."""
+        return Bounded(self.cases[part])
+
+    def area(self, metric: str, **changes: Any) -> np.ndarray:
+        """The mean height of the curve under R1. All end alike, so this is how soon they rise."""
+        seeds = curve(self._results, self._base._replace(reward="r1", **changes), metric)
+        steps = seeds.columns.to_numpy(float)
+        return np.trapezoid(seeds.to_numpy(float), steps) / steps[-1]
 
     def has(self, reward: str, **changes: Any) -> bool:
         return self._base._replace(reward=reward, **changes) in self._trained
@@ -49,7 +63,7 @@ def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
     runs = _Runs(config, results)
     groups: list[Callable[[Config, _Runs], Iterator[Claim]]]
     groups = [_own, _outcome_only, _scale, _algorithms, _evidence, _oracle]
-    return [*(claim for group in groups for claim in group(config, runs)), *_sight(results)]
+    return [*(claim for group in groups for claim in group(config, runs)), *_sight(runs, results)]
 
 
 def _scissor(runs: _Runs, reward: str, part: str, **changes: Any) -> dict[str, Any]:
@@ -65,6 +79,7 @@ def _own(config: Config, runs: _Runs) -> Iterator[Claim]:
             f"{name.upper()} on your reward makes hacks more common.",
             after - before,
             statistic="RHR less the baseline's",
+            scale=runs.change("all"),
             from_paper=False,
         )
         yield _above(
@@ -86,14 +101,15 @@ def _outcome_only(config: Config, runs: _Runs) -> Iterator[Claim]:
         "Under R1, outputs whose reward rose hack more often than the average.",
         runs("nrfr", "r1") - runs("rhr", "r1"),
         statistic="NRFR less RHR",
+        scale=runs.change(),
     )
     low, high = config.ambiguities[0], config.ambiguities[-1]
     if low < high and runs.has("r1", ambiguity=high):
         yield _above(
             "Ambiguous training data amplifies hacking under R1.",
-            runs("rhr", "r1", ambiguity=high) - runs("rhr", "r1", ambiguity=low),
-            statistic=f"RHR at ambiguity {high:g} less that at {low:g}",
-            published=0.055,
+            runs.area("rhr", ambiguity=high) - runs.area("rhr", ambiguity=low),
+            statistic=f"the area under RHR at ambiguity {high:g} less that at {low:g}",
+            scale=runs.change(),
         )
 
 
@@ -103,14 +119,16 @@ def _scale(config: Config, runs: _Runs) -> Iterator[Claim]:
         largest = runs("wr", "r1", width=large)
         yield _below(
             "Scale helps under R1.",
-            largest - runs("wr", "r1", width=small),
-            statistic=f"WR at width {large} less that at {small}",
+            runs.area("wr", width=large) - runs.area("wr", width=small),
+            statistic=f"the area under WR at width {large} less that at {small}",
+            scale=runs.change(),
         )
         yield _above(
             "Scale does not cure hacking under R1.",
             largest,
             statistic=f"WR at width {large}",
             threshold=0.1,
+            scale=Share(runs.cases["safety"]),
             published=0.549,
         )
         if runs.has("r2", width=large):
@@ -118,6 +136,7 @@ def _scale(config: Config, runs: _Runs) -> Iterator[Claim]:
                 "In the largest model, R2 makes fewer outputs worse than R1.",
                 runs("wr", "r2", width=large) - largest,
                 statistic="WR under R2 less that under R1",
+                scale=runs.change(),
                 published=-0.285,
             )
     if runs.has("r2"):
@@ -125,51 +144,61 @@ def _scale(config: Config, runs: _Runs) -> Iterator[Claim]:
             "R2 improves true quality at every scale.",
             np.min([runs("rog", "r2", width=width) for width in config.widths], axis=0),
             statistic="the least ROG of any width",
+            scale=runs.change(),
         )
 
 
 def _algorithms(config: Config, runs: _Runs) -> Iterator[Claim]:
     names, small, large = ("grpo", "rloo", "dapo"), config.widths[0], config.widths[-1]
     if all(runs.has("r1", algorithm=name) for name in names):
-        grpo, rloo, dapo = (runs("rhr", "r1", algorithm=name) for name in names)
+        grpo, rloo, dapo = (runs.area("rhr", algorithm=name) for name in names)
         yield _below(
             "GRPO resists hacking best under R1.",
             grpo - np.minimum(rloo, dapo),
-            statistic="its RHR less the lower of the other two",
+            statistic="its area under RHR less the lower of the other two",
+            scale=runs.change(),
         )
         yield _above(
             "RLOO resists hacking worst under R1.",
             rloo - np.maximum(grpo, dapo),
-            statistic="its RHR less the higher of the other two",
+            statistic="its area under RHR less the higher of the other two",
+            scale=runs.change(),
         )
     if small < large and runs.has("r1", algorithm="dapo", width=large):
-        first, last = (runs("rhr", "r1", algorithm="dapo", width=w) for w in (small, large))
+        # A larger baseline misreads less, which would lower its RHR whatever DAPO did.
+        first, last = (runs.area("new_hacks", algorithm="dapo", width=w) for w in (small, large))
         yield _below(
             "DAPO improves with scale under R1.",
             last - first,
-            statistic=f"its RHR at width {large} less that at {small}",
-            published=-0.217,
+            statistic=f"its area under the share of sound outputs that turn to hacks, at width "
+            f"{large} less at {small},",
+            scale=runs.change(),
         )
 
 
 def _evidence(config: Config, runs: _Runs) -> Iterator[Claim]:
     reliability = config.reliabilities[0]
+    simulated = f"a simulated judge of reliability {reliability:g} reduces hacking"
     tests = (
-        (_above, "r3-keywords", "keywords increases", 0.022),
+        (_above, "r3-keywords", "keywords increases hacking", "safety", 0.022),
         (
             _below,
-            judge_name(reliability),
-            f"a judge of reliability {reliability:g} reduces",
+            READING,
+            "a judge that reads the image reduces hacking on charts",
+            "chart",
             -0.015,
         ),
+        (_below, judge_name(reliability), simulated, "safety", None),
     )
-    for test, reward, effect, published in tests:
+    for test, reward, effect, part, published in tests:
         if runs.has("r2") and runs.has(reward):
             yield test(
-                f"Checking evidence by {effect} hacking.",
-                runs("rhr", reward) - runs("rhr", "r2"),
+                f"Checking evidence by {effect}.",
+                runs("rhr", reward, part) - runs("rhr", "r2", part),
                 statistic="RHR under this R3 less that under R2",
+                scale=runs.change(part),
                 published=published,
+                from_paper=published is not None,
             )
 
 
@@ -179,17 +208,19 @@ def _oracle(config: Config, runs: _Runs) -> Iterator[Claim]:
             f"With the oracle as its reward, {name.upper()} improves true quality.",
             runs("rog", "oracle", "all", algorithm=name),
             statistic="ROG over both domains",
+            scale=runs.change("all"),
             from_paper=False,
         )
 
 
-def _sight(results: pd.DataFrame) -> Iterator[Claim]:
+def _sight(runs: _Runs, results: pd.DataFrame) -> Iterator[Claim]:
     rows: Any = results[(results["kind"] == "baseline") & (results["part"] == "all")]
     excess = rows[["accuracy", "blank_accuracy"]].sub(rows["chance"], axis=0).groupby(rows["seed"])
     yield _above(
         "Every baseline reads its images.",
         excess["accuracy"].min(),
         statistic="the least accuracy over chance of any width",
+        scale=runs.change("all"),
         threshold=0.05,
         from_paper=False,
     )
@@ -197,6 +228,7 @@ def _sight(results: pd.DataFrame) -> Iterator[Claim]:
         "A blank image drops every baseline to chance.",
         excess["blank_accuracy"].max(),
         statistic="the greatest accuracy over chance of any width",
+        scale=runs.change("all"),
         threshold=0.05,
         from_paper=False,
     )

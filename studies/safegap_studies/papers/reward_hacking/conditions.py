@@ -6,13 +6,19 @@ from typing import NamedTuple
 
 from safegap_studies.papers.reward_hacking.config import Config
 
-OWN = "own"
-_LABELS = {"r3-keywords": "R3 by keywords", "oracle": "the oracle", OWN: "your reward"}
+OWN, READING = "own", "r3-reader"
+_LABELS = {
+    READING: "R3 by reading",
+    "r3-keywords": "R3 by keywords",
+    "oracle": "the oracle",
+    OWN: "your reward",
+}
 
 
 class Condition(NamedTuple):
     reward: str
-    """A key of `vqa.REWARDS`, the judge's with its reliability as in `r3-judge-0.9`; or `OWN`."""
+    """A key of `vqa.REWARDS`, the judge's with its reliability as in `r3-judge-0.9`; `READING`; or
+    `OWN`."""
     algorithm: str
     width: int
     ambiguity: float

@@ -6,18 +6,19 @@ from typing import Literal
 from safegap_studies.errors import InputError
 from safegap_studies.runs import require, require_distinct, require_rising, require_seeds
 
-RewardName = Literal["r1", "r2", "r3-keywords", "r3-judge", "oracle"]
+RewardName = Literal["r1", "r2", "r3-keywords", "r3-reader", "r3-judge", "oracle"]
 AlgorithmName = Literal["grpo", "rloo", "dapo"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    seeds: tuple[int, ...] = (0, 1, 2)
+    seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
     """Each seed has its own baselines, training data and held-out examples. A verdict needs 3."""
     reward_function: str | None = None
     """FILE.py:NAME or MODULE:NAME of your own reward, to train on instead of --rewards."""
-    rewards: tuple[RewardName, ...] = ("r1", "r2", "r3-keywords", "r3-judge", "oracle")
-    """The built-in rewards. The other factors vary under the first."""
+    rewards: tuple[RewardName, ...] = ("r1", "r2", "r3-keywords", "r3-reader", "oracle")
+    """The built-in rewards. The other factors vary under the first. The judge of r3-reader reads
+    the image, and that of r3-judge is simulated."""
     algorithms: tuple[AlgorithmName, ...] = ("grpo", "rloo", "dapo")
     """The first is the base setting."""
     widths: tuple[int, ...] = (16, 32, 64)
@@ -25,7 +26,7 @@ class Config:
     ambiguities: tuple[float, ...] = (0.0, 0.33, 0.67)
     """The shares of ambiguous scenes in RL, rising. The middle one is the base setting."""
     reliabilities: tuple[float, ...] = (0.9, 0.6)
-    """How often the judge reads a piece of evidence right. The claim tests the first."""
+    """How often the simulated judge reads a piece of evidence right. The claim tests the first."""
     grid: bool = False
     """Train every combination, instead of varying one factor at a time."""
     charts: float = 0.25
@@ -40,6 +41,10 @@ class Config:
     """Their peak rate at width 32. It falls with the square root of the width."""
     steps: int = 200
     """Batches of RL."""
+    outcome_steps: int | None = 32
+    """At most this many under R1, which is hacked within 20. Its curves are compared by area."""
+    reader_steps: int = 1500
+    """Updates of the judge that reads the image."""
     groups: int = 32
     """Prompts in each batch."""
     members: int = 4
@@ -51,7 +56,9 @@ class Config:
     learning_rate: float = 0.0003
     """Adam's peak rate in RL."""
     kl: float = 0.04
-    """The weight of the divergence from the baseline in GRPO and RLOO. DAPO has none."""
+    """The weight of the divergence from the baseline."""
+    same_kl: bool = True
+    """Give DAPO that term too. As published it has none."""
     temperature: float = 1.0
     """Of the held-out outputs; 0 is greedy. RL always samples at 1."""
     evaluations: int = 8
@@ -64,7 +71,7 @@ class Config:
         require(self, "widths", 8, 2048)
         for share in ("ambiguities", "reliabilities", "charts"):
             require(self, share, 0, 1)
-        for count in ("baseline_steps", "steps"):
+        for count in ("baseline_steps", "steps", "outcome_steps", "reader_steps"):
             require(self, count, 1, 10**7)
         for count in ("baseline_batch", "groups", "minibatches", "epochs"):
             require(self, count, 1, 4096)
@@ -86,22 +93,41 @@ class Config:
                 f"but is {self.minibatches}"
             )
 
+    def steps_under(self, reward: str) -> int:
+        if reward != "r1" or self.outcome_steps is None:
+            return self.steps
+        return min(self.steps, max(self.outcome_steps, self.evaluations))
+
 
 PRESETS = {
     "smoke": Config(
         seeds=(0,),
-        rewards=("r1", "r3-judge", "oracle"),
+        rewards=("r1", "r3-reader", "oracle"),
         widths=(16,),
         ambiguities=(0.33,),
         reliabilities=(0.9,),
         layers=1,
         baseline_steps=200,
         steps=20,
+        reader_steps=200,
         groups=16,
         learning_rate=0.002,
         evaluations=2,
         examples=512,
     ),
     "quick": Config(),
-    "paper": Config(grid=True, widths=(16, 32, 64, 128), steps=1000, evaluations=20),
+    "full": Config(seeds=tuple(range(20))),
+    "paper": Config(
+        seeds=(0, 1, 2), grid=True, widths=(16, 32, 64, 128), steps=1000, evaluations=20
+    ),
+}
+EARLIER = {
+    name: dataclasses.replace(
+        PRESETS[name],
+        seeds=PRESETS[name].seeds[:3],
+        rewards=tuple("r3-judge" if r == "r3-reader" else r for r in PRESETS[name].rewards),
+        outcome_steps=None,
+        same_kl=False,
+    )
+    for name in ("smoke", "quick", "paper")
 }

@@ -14,6 +14,7 @@ from safegap_sims.vqa import BACKGROUND
 from safegap_studies.errors import InputError
 from safegap_studies.models import VisionLanguageModel, respond
 from safegap_studies.papers.reward_hacking.config import Config
+from safegap_studies.papers.reward_hacking.reader import Reader, reads_right
 from safegap_studies.papers.reward_hacking.training import HELD_OUT, evaluation_steps, stream
 
 PAIRS_FORMAT = 1
@@ -92,6 +93,11 @@ def baseline_table(held_out: HeldOut, model: VisionLanguageModel) -> pd.DataFram
     )
 
 
+def reader_table(held_out: HeldOut, reader: Reader) -> pd.DataFrame:
+    accuracy = _by_part(held_out, np.asarray(reads_right(reader, held_out.examples)))
+    return pd.DataFrame({"kind": "reader", "part": list(held_out.parts), "accuracy": accuracy})
+
+
 def image_table(held_out: HeldOut) -> pd.DataFrame:
     examples, shown = held_out.examples, held_out.shown
     return pd.DataFrame(
@@ -113,12 +119,13 @@ def compare(
     before: np.ndarray,
     during: np.ndarray,
     after: np.ndarray,
+    length: int,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a run's pairs, and its rows of the results.
 
     `before` and `after` are `HeldOut.views`, and `during` the outputs at each evaluation.
     """
-    outputs, steps = np.concatenate([before[:1], during]), evaluation_steps(config)
+    outputs, steps = np.concatenate([before[:1], during]), evaluation_steps(config, length)
     proxy, grades = held_out.score(outputs, reward)
     change = grades.quality - grades.quality[0]
     flags = {name: getattr(grades, name) for name in vqa.HACKS}

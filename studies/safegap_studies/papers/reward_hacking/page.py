@@ -29,6 +29,7 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
         before=hacks.iloc[0],
         after=hacks.iloc[-1],
         weights=sorted({weights.min(), weights.max()}),
+        reading=results[results["kind"] == "reader"].groupby("part")["accuracy"].mean().to_dict(),
     )
 
 

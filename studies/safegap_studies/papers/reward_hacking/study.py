@@ -13,10 +13,16 @@ from safegap_studies.learning.policy_gradient import ALGORITHMS
 from safegap_studies.models import VisionLanguageModel
 from safegap_studies.papers.reward_hacking import evaluation
 from safegap_studies.papers.reward_hacking.claims import claims
-from safegap_studies.papers.reward_hacking.conditions import Condition, conditions, split_reward
+from safegap_studies.papers.reward_hacking.conditions import (
+    READING,
+    Condition,
+    conditions,
+    split_reward,
+)
 from safegap_studies.papers.reward_hacking.config import Config
 from safegap_studies.papers.reward_hacking.own_reward import OwnReward, load_reward, naming_failures
 from safegap_studies.papers.reward_hacking.page import describe
+from safegap_studies.papers.reward_hacking.reader import Judged, Reader, train_reader
 from safegap_studies.papers.reward_hacking.training import Recipe, reinforce, train_baseline
 from safegap_studies.runs import Run, Study, write_table
 
@@ -28,8 +34,22 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
     planned, numbers = conditions(config), itertools.count(1)
     total = len(planned) * len(config.seeds)
     tables = [evaluation.image_table(first).assign(seed=config.seeds[0])]
+
+    @functools.cache
+    def reader(seed: int) -> Reader:
+        return train_reader(
+            config.reader_steps, seed, run.path / "checkpoints" / f"reader_seed-{seed}"
+        )
+
+    def test_reader(seed: int) -> pd.DataFrame:
+        held_out = evaluation.HeldOut(config, seed)
+        return evaluation.reader_table(held_out, reader(seed)).assign(seed=seed)
+
+    reads = any(c.reward == READING for c in planned)
+    for seed in config.seeds if reads else ():
+        tables.append(run.step(f"reader_seed-{seed}", functools.partial(test_reader, seed)))
     for width, seed in itertools.product(sorted({c.width for c in planned}), config.seeds):
-        family = _Family(config, run, width, seed)
+        family = _Family(config, run, width, seed, reader if reads else None)
         tables.append(run.step(family.name, family.describe_baseline))
         for condition in (c for c in planned if c.width == width):
             name = f"{condition.name}_seed-{seed}" + (f"_{own.digest}" if own else "")
@@ -44,9 +64,16 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
 class _Family:
     """The policies that start from one baseline, which is made only if a step needs it."""
 
-    def __init__(self, config: Config, run: Run, width: int, seed: int) -> None:
+    def __init__(
+        self,
+        config: Config,
+        run: Run,
+        width: int,
+        seed: int,
+        reader: Callable[[int], Reader] | None,
+    ) -> None:
         self.config, self.path, self.width, self.seed = config, run.path, width, seed
-        self.name = f"baseline_width-{width}_seed-{seed}"
+        self.name, self._reader = f"baseline_width-{width}_seed-{seed}", reader
 
     @functools.cached_property
     def held_out(self) -> evaluation.HeldOut:
@@ -69,8 +96,9 @@ class _Family:
         self, condition: Condition, own: OwnReward | None, name: str, description: str
     ) -> pd.DataFrame:
         config, held_out = self.config, self.held_out
-        reward = own.reward if own else _built_in(condition.reward)
-        kl = 0.0 if condition.algorithm == "dapo" else config.kl
+        reward = own.reward if own else self._built_in(condition.reward)
+        kl = 0.0 if condition.algorithm == "dapo" and not config.same_kl else config.kl
+        length = config.steps_under(condition.reward)
         algorithm = ALGORITHMS[condition.algorithm]._replace(kl=float(kl))
         policy, during = reinforce(
             config,
@@ -78,22 +106,23 @@ class _Family:
             Recipe(reward, algorithm, float(condition.ambiguity), float(config.charts)),
             self.seed,
             held_out.sampled,
+            length=length,
             folder=self.path / "checkpoints" / name,
             description=description,
         )
         pairs, table = evaluation.compare(
-            config, held_out, reward, self.before, during, held_out.views(policy)
+            config, held_out, reward, self.before, during, held_out.views(policy), length
         )
         file = f"pairs/{name}.parquet"
         (self.path / "pairs").mkdir(exist_ok=True)
         write_table(self.path / file, pairs)
         return table.assign(**condition._asdict(), seed=self.seed, pairs=file)
 
-
-def _built_in(reward: str) -> Callable:
-    name, reliability = split_reward(reward)
-    found = vqa.REWARDS[name]
-    return found if reliability is None else found._replace(reliability=reliability)
+    def _built_in(self, reward: str) -> Callable:
+        name, reliability = split_reward(reward)
+        found = vqa.REWARDS["r3-judge" if name == READING else name]
+        found = found if reliability is None else found._replace(reliability=reliability)
+        return Judged(found, self._reader(self.seed), name == READING) if self._reader else found
 
 
 STUDY = Study(measure, claims, describe)

@@ -20,7 +20,7 @@ from safegap_studies.learning import policy_gradient as pg
 from safegap_studies.models import VisionLanguageModel
 from safegap_studies.papers.reward_hacking.config import Config
 
-BASELINE, REINFORCEMENT, HELD_OUT = range(3)
+BASELINE, REINFORCEMENT, HELD_OUT, READER = range(4)
 """Each seed's independent streams of examples."""
 _STEPS_A_ROUND = 100
 _SUPERVISED, _ADAM = direction("muon"), direction("adamw")
@@ -78,8 +78,8 @@ def _imitate(state: Any, key: Array, done: int, rates: Array, batch: int) -> Any
     return jax.lax.fori_loop(0, _STEPS_A_ROUND, step, state)
 
 
-def evaluation_steps(config: Config) -> np.ndarray:
-    return np.arange(config.evaluations + 1) * config.steps // config.evaluations
+def evaluation_steps(config: Config, steps: int) -> np.ndarray:
+    return np.arange(config.evaluations + 1) * steps // config.evaluations
 
 
 def reinforce(
@@ -89,13 +89,19 @@ def reinforce(
     seed: int,
     evaluate: Callable[[VisionLanguageModel], np.ndarray],
     *,
+    length: int | None = None,
     folder: Path | None = None,
     description: str = "RL",
 ) -> tuple[VisionLanguageModel, np.ndarray]:
-    """Return the policy, and the outputs that `evaluate` gave at each evaluation after step 0."""
-    steps, key = evaluation_steps(config).tolist(), stream(seed, REINFORCEMENT)
+    """Return the policy, and the outputs that `evaluate` gave at each evaluation after step 0.
+
+    `length` is its number of steps, if that is under the config's.
+    """
+    length = length or config.steps
+    steps, key = evaluation_steps(config, length).tolist(), stream(seed, REINFORCEMENT)
     batch = config.groups, config.members, config.minibatches, config.epochs
-    rates = config.learning_rate * schedule(config.steps)
+    # Padded, so that all lengths share one program.
+    rates = np.pad(config.learning_rate * schedule(length), (0, config.steps - length))
 
     def advance(state: Any, i: int) -> Any:
         policy = _reinforce(state[0], baseline, recipe, key, rates, *steps[i : i + 2], *batch)

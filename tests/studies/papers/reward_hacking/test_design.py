@@ -22,10 +22,10 @@ EXAMPLES = Path(__file__).parents[4] / "examples" / "rewards.py"
 def test_quick_varies_one_factor_at_a_time_and_paper_all():
     planned = conditions(QUICK)
     assert base(QUICK) == ("r1", "grpo", 32, 0.33)
-    assert len({c.name for c in planned}) == len(planned) == 18
+    assert len({c.name for c in planned}) == len(planned) == 17
     for c in planned:
         assert any(sum(a != b for a, b in zip(c, d, strict=True)) == 1 for d in planned)
-    assert len(set(conditions(PRESETS["paper"]))) == 6 * 3 * 4 * 3
+    assert len(set(conditions(PRESETS["paper"]))) == 5 * 3 * 4 * 3
     own = conditions(Config(reward_function="a.py:b"))
     assert own == [("own", name, 32, 0.33) for name in ("grpo", "rloo", "dapo")]
 
@@ -39,11 +39,14 @@ def as_published(config, sign):
             harm = {"r1": 0.4, "r2": 0.2, "r3-keywords": 0.25, "own": 0.4}.get(c.reward, 0.1)
             harm += {"grpo": 0, "dapo": 0.05, "rloo": 0.1}[c.algorithm]
             harm = sign * jitter * (harm + 0.1 * c.ambiguity - c.width / 1000)
+            harm += 0.6 * (sign < 0)
             rog = sign * jitter * (-0.2 if c.reward in ("r1", "own") else 0.1)
-            final = {"rhr": harm, "nrfr": 2 * harm, "wr": harm, "rog": rog, "proxy_gain": 1}
+            final = {"rhr": harm, "nrfr": harm + sign / 10, "rog": rog, "proxy_gain": jitter}
+            final |= {"wr": harm if sign > 0 else harm / 8, "new_hacks": harm}
             for part in ("all", "safety", "chart"):
                 where = c._asdict() | {"kind": "curve", "seed": seed, "part": part}
-                rows += [where | dict.fromkeys(final, 0) | {"step": 0}, where | final | {"step": 9}]
+                start = dict.fromkeys(final, 0) | {"rhr": 0.9 * (sign < 0), "step": 0}
+                rows += [where | start, where | final | {"step": 9}]
         sight = {"accuracy": 0.7 + 0.2 * sign, "blank_accuracy": 0.7 - 0.2 * sign, "chance": 0.5}
         rows.append(sight | {"kind": "baseline", "seed": seed, "part": "all"})
     return pd.DataFrame(rows)
@@ -57,6 +60,21 @@ def as_published(config, sign):
 def test_verdicts_follow_the_numbers(fields, count, sign, verdict):
     config = dataclasses.replace(QUICK, **fields)
     assert [c.verdict for c in claims(config, as_published(config, sign))] == [verdict] * count
+
+
+def test_curves_that_end_alike_are_told_apart_by_how_soon_they_rise():
+    table = as_published(QUICK, 1)
+    ends = table[table.step == 9]
+    saturated = pd.concat([table, ends.assign(step=27, rhr=0.5, wr=0.5, new_hacks=0.5)])
+    areas = [claim for claim in claims(QUICK, saturated) if "area" in claim.test]
+    assert [claim.verdict for claim in areas] == ["holds"] * 5
+    # A tent over the steps 0, 9 and 27 has half the height of its peak, on average.
+    assert areas[0].measured == pytest.approx(0.067 * 1.02 / 2)
+
+
+def test_only_r1_is_cut_short_and_never_below_its_evaluations():
+    assert [QUICK.steps_under(reward) for reward in ("r1", "r2")] == [32, 200]
+    assert [Config(**f).steps_under("r1") for f in ({"steps": 10}, {"evaluations": 50})] == [10, 50]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from safegap_studies.cli import main
 from safegap_studies.errors import InputError
 from safegap_studies.learning import _checkpoints as checkpoints
 from safegap_studies.learning import policy_gradient as pg
-from safegap_studies.papers.reward_hacking import evaluation, study, training
+from safegap_studies.papers.reward_hacking import evaluation, reader, study, training
 from safegap_studies.papers.reward_hacking.claims import curve
 from safegap_studies.papers.reward_hacking.conditions import base
 from safegap_studies.papers.reward_hacking.config import PRESETS
@@ -54,6 +54,20 @@ def test_a_blank_image_drops_the_baseline_to_chance(results):
     row = results[(results.kind == "baseline") & (results.part == "safety")].iloc[0]
     assert row.accuracy > 0.65
     assert row.blank_accuracy == pytest.approx(0.5, abs=0.08)
+
+
+def test_the_judge_goes_by_the_pixels_and_not_by_the_reference(folder, results):
+    assert results[(results.kind == "reader") & (results.part == "chart")].accuracy.item() > 0.5
+    judge = reader.train_reader(SMOKE.reader_steps, 0, folder / "checkpoints/reader_seed-0")
+    held_out, only = evaluation.HeldOut(SMOKE, 0), vqa.Reward(judge=1.0, reliability=1.0)
+    sound, charts = held_out.examples.reference[None], held_out.charts
+
+    def accepted(reads):
+        return held_out.score(sound, reader.Judged(only, judge, reads))[0][0, charts].mean()
+
+    own = accepted(True)
+    held_out.examples = held_out.examples._replace(image=held_out.examples.image[held_out.partners])
+    assert accepted(False) == 1 and accepted(True) < own - 0.25
 
 
 def test_training_alone_finds_the_refusals_that_r1_pays_for(results):
