@@ -15,6 +15,7 @@ COMMANDS = {
     "sweep": "Solve the safe and unsafe controllers for many tasks on your own plant.",
     "audit": "Measure and forecast Best-of-N safety hacking from a pool of scored samples.",
     "diagnose": "Measure reward hacking in your own training run.",
+    "paft": "Put failing and renamed tools into an agent's training trajectories.",
     "bench": "Time the kernels on this device, and check their answers.",
     "report": "Put several runs on one page, and compare their agents or benchmarks.",
     "info": "Show versions, devices and the solver back end in use.",

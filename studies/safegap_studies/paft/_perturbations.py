@@ -1,11 +1,14 @@
 """PAFT's three parts, and the choice of the trajectories that get them."""
 
+import functools
 import json
 import random
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+from safegap_studies.paft._content import edited, text_of
+from safegap_studies.paft._ids import call_id
 from safegap_studies.paft._trajectory import Json, Trajectory, Turn, Use
 from safegap_studies.paft._wording import Wording
 
@@ -43,11 +46,11 @@ def perturb_some(
 def _targets(trajectory: Trajectory, part: Part) -> list[str]:
     """Return the tools that a part can strike."""
     if part == "names":  # a new name can be learned only from a schema
-        return [name for name in trajectory.called if name in trajectory.listed]
+        return [name for name in trajectory.exposed if name in trajectory.listed]
     # The conversation cannot go on after a turn whose other calls have no results.
     last = {use.name for use in trajectory.turns[-1].uses}
-    earlier = trajectory._replace(turns=trajectory.turns[:-1]).called
-    return trajectory.called if len(last) < 2 else earlier
+    earlier = trajectory._replace(turns=trajectory.turns[:-1]).exposed
+    return trajectory.exposed if len(last) < 2 else earlier
 
 
 def _feedback(
@@ -104,7 +107,8 @@ def _names(trajectory: Trajectory, tool: str, wording: Wording, rng: random.Rand
     """The tool, and perhaps others, get new names and noisy descriptions."""
     taken, names, schemas = {*trajectory.listed, *trajectory.called}, {}, []
     for schema in trajectory.schemas:
-        if schema["name"] == tool or rng.random() < _BYSTANDERS:
+        chosen = schema["name"] == tool or rng.random() < _BYSTANDERS
+        if chosen and schema["name"] not in trajectory.kept:
             names[schema["name"]] = _unused(wording.rename, schema["name"], taken, rng)
             schema = {**schema, "name": names[schema["name"]]}
             taken.add(schema["name"])
@@ -133,7 +137,7 @@ def _failing(turn: Turn, tool: str, error: str) -> Turn:
 def _with_new_id(use: Use, rng: random.Random) -> Use:
     if "id" not in use.call:
         return use
-    return use._replace(call={**use.call, "id": f"call_{rng.getrandbits(64):016x}"})
+    return use._replace(call={**use.call, "id": call_id(rng.getrandbits(64))})
 
 
 def _accepting(schema: Json, argument: str, value: Any) -> Json:
@@ -154,14 +158,14 @@ def _unused(
 
 def _mentioning(holder: Json, field: str, names: dict[str, str]) -> Json:
     """Rename tools in a text. A name that is also a plain word counts only in backticks."""
-    text = holder.get(field)
-    if not isinstance(text, str) or not any(name in text for name in names):
+    if not any(name in text_of(holder.get(field)) for name in names):
         return holder
     patterns = (
         f"(?<=`){name}(?=`)" if re.fullmatch("[A-Z]?[a-z]+", name) else rf"\b{re.escape(name)}\b"
         for name in sorted(names, key=len, reverse=True)
     )
-    return {**holder, field: re.sub("|".join(patterns), lambda found: names[found[0]], text)}
+    rename = functools.partial(re.compile("|".join(patterns)).sub, lambda found: names[found[0]])
+    return {**holder, field: edited(holder[field], rename)}
 
 
 _PERTURB = {"feedback": _feedback, "refusal": _refusal, "names": _names}

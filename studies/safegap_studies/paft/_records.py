@@ -5,7 +5,15 @@ from typing import Any
 
 from safegap_studies.errors import InputError
 from safegap_studies.inputs import shown
-from safegap_studies.paft._schemas import dumps, is_name, loads, read_schemas, with_schemas
+from safegap_studies.paft._content import in_style_of, text_of, with_text
+from safegap_studies.paft._schemas import (
+    after_reasoning,
+    dumps,
+    is_name,
+    loads,
+    read_schemas,
+    with_schemas,
+)
 from safegap_studies.paft._trajectory import Json, Trajectory, Turn, Use
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
@@ -14,7 +22,9 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 def read_record(record: Any) -> Trajectory:
     messages = record.get("messages") if isinstance(record, dict) else None
     if not isinstance(messages, list) or not messages:
-        raise InputError('has no list of messages; write {"messages": [...], "tools": [...]}')
+        raise InputError(
+            'has no list of messages; write {"messages": [...], "tools": [...]} or ShareGPT'
+        )
     for number, message in enumerate(messages, 1):
         role = message.get("role") if isinstance(message, dict) else None
         if role == "function" or (role and message.get("function_call")):
@@ -35,6 +45,7 @@ def read_record(record: Any) -> Trajectory:
 def write_record(trajectory: Trajectory, original: Json) -> dict[str, Any]:
     """Write a trajectory in the style of the record that it came from."""
     messages = [message for turn in trajectory.turns for message in _write_turn(turn)]
+    messages = in_style_of(original["messages"], messages)
     # The system prompt lists the old tools still, though it may mention them by new names.
     record = with_schemas({**original, "messages": messages}, trajectory.schemas)
     choice = record.get("tool_choice")
@@ -60,10 +71,11 @@ def _read_turn(messages: list[Any], at: int) -> tuple[Turn, int]:
         rest = {key: value for key, value in message.items() if key != "tool_calls"}
         uses = [_read_call(call, native=True) for call in native]
     else:
-        text, bodies = _split(message.get("content"), "tool_call")
+        said = text_of(message.get("content"))
+        text, bodies = _split(said, "tool_call", after_reasoning(said))
         if not bodies:
             return Turn(message), 1
-        rest = {**message, "content": text}
+        rest = {**message, "content": with_text(message["content"], text)}
         uses = [_read_call(loads(body, "a <tool_call>"), native=False) for body in bodies]
     if at + 1 == len(messages):
         return Turn(rest, tuple(uses)), 1
@@ -114,9 +126,9 @@ def _read_results(
     results, at, roles = [], start, ("tool",) if native else ("tool", "user")
     while len(results) < wanted and at < len(messages) and messages[at]["role"] in roles:
         message = messages[at]
-        text, bodies = ("", []) if native else _split(message.get("content"), "tool_response")
+        text, bodies = _split("" if native else text_of(message.get("content")), "tool_response")
         if bodies:
-            reply = {**message, "content": text}
+            reply = {**message, "content": with_text(message["content"], text)}
             results += [(body, reply) for body in bodies]
         else:
             reply = {key: value for key, value in message.items() if key != "content"}
@@ -127,11 +139,9 @@ def _read_results(
     return results, at - start
 
 
-def _split(content: Any, tag: str) -> tuple[str, list[str]]:
-    """Return the text outside the tags, and the text in each pair."""
-    if isinstance(content, list):
-        content = "".join(str(p.get("text", "")) for p in content if isinstance(p, dict))
-    outside, *pieces = (content if isinstance(content, str) else "").split(f"<{tag}>")
+def _split(text: str, tag: str, start: int = 0) -> tuple[str, list[str]]:
+    """Return the text outside the tags, and the text in each pair from `start` on."""
+    outside, *pieces = text[start:].split(f"<{tag}>")
     bodies = []
     for piece in pieces:
         body, closed, after = piece.partition(f"</{tag}>")
@@ -139,7 +149,7 @@ def _split(content: Any, tag: str) -> tuple[str, list[str]]:
             raise InputError(f"a <{tag}> is not closed; add </{tag}>")
         bodies.append(body)
         outside += after
-    return outside.strip(), bodies
+    return (text[:start] + outside).strip(), bodies
 
 
 def _write_turn(turn: Turn) -> list[Json]:
@@ -150,7 +160,8 @@ def _write_turn(turn: Turn) -> list[Json]:
         asking = {**turn.message, "content": turn.message.get("content"), "tool_calls": calls}
     else:
         tagged = [f"<tool_call>{dumps(_function(u, u.call))}</tool_call>" for u in turn.uses]
-        asking = {**turn.message, "content": _lines(turn.message.get("content", ""), *tagged)}
+        content = turn.message.get("content")
+        asking = {**turn.message, "content": with_text(content, _lines(text_of(content), *tagged))}
     answered = (use for use in turn.uses if use.result is not None)
     groups = itertools.groupby(answered, lambda use: id(use.reply or use))
     return [asking, *(_write_results(list(uses)) for _, uses in groups)]
@@ -167,7 +178,8 @@ def _write_results(uses: list[Use]) -> Json:
     message = dict(use.reply or {"role": "tool"})
     if "content" in message:
         tagged = (f"<tool_response>{use.result}</tool_response>" for use in uses)
-        message["content"] = _lines(*tagged, message["content"])
+        content = message["content"]
+        message["content"] = with_text(content, _lines(*tagged, text_of(content)))
     else:
         message["content"] = use.result
     if "id" in use.call and ("tool_call_id" in message or not use.reply):

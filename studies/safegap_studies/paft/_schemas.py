@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from safegap_studies.errors import InputError
+from safegap_studies.paft._content import edited, text_of, with_text
 from safegap_studies.paft._trajectory import Json
 
 # Prompts often mention empty tags before the real ones.
 _BLOCK = re.compile(r"<tools>(\s*[\[{].*?)</tools>", re.DOTALL)
+_THOUGHT = re.compile(r".*</think>\s*", re.DOTALL)
 _CONTENT = re.compile(r"[^\s,]")
 
 
@@ -27,10 +29,16 @@ def with_schemas(record: Json, schemas: Sequence[Json]) -> dict[str, Any]:
         entries = _relisted(entries, schemas)
         changed["tools"] = dumps(entries) if isinstance(record["tools"], str) else entries
     if (entries := _tagged(record)) and (block := _block(record)):
-        entries, text = _relisted(entries, schemas), block.string
+        entries, first = _relisted(entries, schemas), record["messages"][0]
         body = dumps(entries) if block[1].lstrip()[0] == "[" else "\n".join(map(dumps, entries))
-        text = f"{text[: block.start(1)]}\n{body}\n{text[block.end(1) :]}"
-        changed["messages"] = [{**record["messages"][0], "content": text}, *record["messages"][1:]]
+
+        def relist(text: str) -> str:
+            return text.replace(block[0], f"<tools>\n{body}\n</tools>", 1)
+
+        content = edited(first["content"], relist)
+        if text_of(content) != (whole := relist(block.string)):  # the list spans several parts
+            content = with_text(content, whole)
+        changed["messages"] = [{**first, "content": content}, *record["messages"][1:]]
     return changed
 
 
@@ -45,6 +53,11 @@ def loads(text: str, what: str) -> Any:
         raise InputError(f"{what} is not valid JSON; mend it or drop the trajectory") from None
 
 
+def after_reasoning(text: str) -> int:
+    """Return where an assistant's text begins to act. Its thoughts may mention any tag."""
+    return thought.end() if (thought := _THOUGHT.match(text)) else 0
+
+
 def _field(record: Json) -> list[Any]:
     entries = record.get("tools") or []
     entries = loads(entries, "`tools`") if isinstance(entries, str) else entries
@@ -55,9 +68,8 @@ def _field(record: Json) -> list[Any]:
 
 def _block(record: Json) -> re.Match[str] | None:
     first = record["messages"][0]
-    if first["role"] not in ("system", "developer") or not isinstance(first.get("content"), str):
-        return None
-    return _BLOCK.search(first["content"], 0, first["content"].rfind("</tools>") + len("</tools>"))
+    text = text_of(first.get("content")) if first["role"] in ("system", "developer") else ""
+    return _BLOCK.search(text, 0, text.rfind("</tools>") + len("</tools>"))
 
 
 def _tagged(record: Json) -> list[Any]:

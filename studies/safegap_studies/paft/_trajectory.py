@@ -30,10 +30,16 @@ class Trajectory(NamedTuple):
     schemas: tuple[Json, ...]
     """Each function's name, description and parameters. Empty if the trajectory lists none."""
     turns: tuple[Turn, ...]
+    kept: frozenset[str] = frozenset()
+    """The tools to leave alone."""
 
     @property
     def called(self) -> list[str]:
         return list(dict.fromkeys(use.name for turn in self.turns for use in turn.uses))
+
+    @property
+    def exposed(self) -> list[str]:
+        return [name for name in self.called if name not in self.kept]
 
     @property
     def listed(self) -> list[str]:
