@@ -3,6 +3,7 @@
 from safegap_studies.plants._file import read_plant
 from safegap_studies.plants._matrices import NAMES, Matrices, OwnPlant, check_size
 from safegap_studies.plants._model import Model, names_a_model
+from safegap_studies.plants._study import plant_of_run, sized_to_plant
 from safegap_studies.plants._time import Time
 
 __all__ = [
@@ -13,5 +14,7 @@ __all__ = [
     "Time",
     "check_size",
     "names_a_model",
+    "plant_of_run",
     "read_plant",
+    "sized_to_plant",
 ]

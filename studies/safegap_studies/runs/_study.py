@@ -21,6 +21,8 @@ class Study(Generic[C]):
     measure: Callable[[C, Run], pd.DataFrame]
     judge: Callable[[C, pd.DataFrame], list[Claim]]
     describe: Callable[[C, pd.DataFrame], Page]
+    resolve: Callable[[C], C] = lambda config: config
+    """Check the files that the config names and fill in what they decide, before any is written."""
 
 
 def run_study(
@@ -39,6 +41,7 @@ def run_study(
         earlier: A config with the values that runs had before a field existed. By default, they
             had the field's default.
     """
+    config = study.resolve(config)
     fields, unstated = map(dataclasses.asdict, (config, earlier or type(config)()))
     with open_run(out, name, fields, list(config.seeds), unstated) as run:
         with run.timed("total"):

@@ -20,24 +20,39 @@ def per_seed(rows: Any, values: Any) -> np.ndarray:
 
 
 def published(config: Config, family: str, norm_a: float) -> float | None:
-    return PUBLISHED[family].get(norm_a) if config.n == 4 else None
+    return PUBLISHED[family].get(norm_a) if config.n == 4 and not config.plant else None
 
 
 def judge_all(config: Config, results: pd.DataFrame) -> list[Claim]:
     main = results.query("slack == 0")
-    claims = [c for f in FAMILIES for c in _gap(config, f, main.query(f"family == '{f}'"))]
+    if config.plant is None:
+        claims = [c for f in FAMILIES for c in _gap(config, f, main.query(f"family == '{f}'"))]
+    else:
+        claims = [_own_gap(main)]
     bounded: Any = main.dropna(subset="bound")
-    claims.append(
-        judge(
-            "Where its assumptions hold, the ratio respects the paper's lower bound",
-            (bounded["ratio"] / bounded["bound"]).groupby(bounded["seed"]).min(skipna=False),
-            statistic="each seed's least ratio over its bound",
-            direction="above",
-            threshold=1,
-            geometric=True,
+    if len(bounded) or config.plant is None:
+        claims.append(
+            judge(
+                "Where its assumptions hold, the ratio respects the paper's lower bound",
+                (bounded["ratio"] / bounded["bound"]).groupby(bounded["seed"]).min(skipna=False),
+                statistic="each seed's least ratio over its bound",
+                direction="above",
+                threshold=1,
+                geometric=True,
+            )
         )
-    )
     return claims + _beyond(config, results)
+
+
+def _own_gap(rows: pd.DataFrame) -> Claim:
+    return judge(
+        "On this plant, the safe map is much steeper than the unsafe one",
+        per_seed(rows, rows["ratio"]),
+        statistic="the ratio of pairwise estimates",
+        direction="above",
+        threshold=2,
+        geometric=True,
+    )
 
 
 def _gap(config: Config, family: str, rows: pd.DataFrame) -> list[Claim]:

@@ -1,14 +1,20 @@
 """The study's fields and presets."""
 
 import dataclasses
+from pathlib import Path
 
 from safegap_studies.runs import require, require_distinct
+
+MOST_STATES = 64
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
     """Each seed draws one system at every grid point. A verdict needs three."""
+    plant: Path | None = None
+    """Ask the question of your own plant, which sets n: a file of A, B, R and optionally D, or a
+    model, FILE.py:FUNCTION. The seeds then draw only the tasks, and no family is drawn."""
     n: int = 4
     """States, inputs and disturbances. The paper has 4, and 8 in its appendix."""
     tasks_per_group: int | None = None
@@ -36,7 +42,7 @@ class Config:
 
     def __post_init__(self) -> None:
         require(self, "seeds", 0, 2**32 - 1)
-        require(self, "n", 2, 64)
+        require(self, "n", 1 if self.plant else 2, MOST_STATES)
         require(self, "tasks_per_group", 1, 10**6)
         for field in ("commuting_norms_a", "general_norms_a"):
             require(self, field, 0, 1, exclusive=True)

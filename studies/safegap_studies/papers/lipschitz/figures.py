@@ -9,7 +9,7 @@ from matplotlib.ticker import LogFormatter, LogLocator
 
 from safegap_studies.papers.lipschitz.claims import published
 from safegap_studies.papers.lipschitz.config import Config
-from safegap_studies.papers.lipschitz.systems import FAMILIES
+from safegap_studies.papers.lipschitz.systems import FAMILIES, OWN
 from safegap_studies.runs import BLUE, GREEN, GREY, ORANGE, panels
 
 TEACHERS = {
@@ -43,13 +43,15 @@ def gap(config: Config, main: pd.DataFrame) -> Figure:
 
 
 def slack(config: Config, featured: pd.DataFrame) -> Figure:
-    figure, axes = panels(2, sharey=True)
-    for ax, family in zip(axes, FAMILIES, strict=True):
+    families = [OWN] if config.plant else FAMILIES
+    figure, axes = panels(len(families), sharey=True)
+    for ax, family in zip(axes, families, strict=True):
         for norm_a, rows in featured[featured["family"] == family].groupby("norm_a"):
             _spread(ax, rows["slack"], rows["ratio"], label=f"‖A‖ = {norm_a:g}")
         ax.set_xscale("symlog", linthresh=min(config.slacks), linscale=0.9)
         ax.set_xticks([0, *config.slacks], [f"{s:g}" for s in (0, *config.slacks)])
-        ax.set(title=f"{family.capitalize()} systems", xlabel="slack", yscale="log")
+        title = "" if config.plant else f"{family.capitalize()} systems"
+        ax.set(title=title, xlabel="slack", yscale="log")
         ax.legend(frameon=False)
     axes[0].set_ylabel(_RATIO)
     return _with_plain_powers(figure)
@@ -61,7 +63,7 @@ def estimates(rows: pd.DataFrame) -> Figure:
         pairwise = rows[f"lip_{teacher}"]
         ax.scatter(pairwise, rows[f"local_{teacher}"], 18, ORANGE, marker="x", label="local")
         ax.scatter(pairwise, rows[f"search_{teacher}"], 18, BLUE, label="search")
-        if teacher == "unsafe":
+        if teacher == "unsafe" and bool(rows["lqr_bound"].notna().any()):
             ax.scatter(pairwise, rows["lqr_bound"], 30, GREEN, marker="_", label="upper bound")
         ends = [pairwise.min(), pairwise.max()]
         ax.plot(ends, ends, color=GREY, linewidth=1, label="equal to pairwise")

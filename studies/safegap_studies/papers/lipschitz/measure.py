@@ -9,13 +9,17 @@ from safegap import lipschitz, sweep
 from safegap_sims.linear import Plant
 from safegap_studies.papers.lipschitz import stages, systems
 from safegap_studies.papers.lipschitz.config import Config
+from safegap_studies.plants import plant_of_run
 from safegap_studies.runs import Run, compiled_quickly, progress
 
 
 def measure(config: Config, run: Run) -> pd.DataFrame:
     """One row per system at slack 0, and one more per slack for each featured system."""
-    table = systems.grid(config)
-    drawn = systems.draw(config, table)
+    if config.plant is None:
+        table = systems.grid(config)
+        drawn = systems.draw(config, table)
+    else:
+        table, drawn = systems.own(config, plant_of_run(config.plant, run))
 
     def step(stage: stages.Stage, rows: pd.DataFrame, *more: str) -> pd.DataFrame:
         def compute() -> pd.DataFrame:
@@ -33,7 +37,7 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
     eased = eased.filter(kept).join(step(stages.slack, eased, "slack", "gamma"))
     with compiled_quickly(2 * config.n):  # its Jacobians cost as much as a larger plant
         table = table.join(step(stages.search, featured, "pair_unsafe", "pair_safe"))
-        bounds = jax.device_get(_bounds(drawn[0], config.alpha))
+        bounds = jax.device_get(_bounds(drawn[0], None if config.plant else config.alpha))
     table = table.join(step(stages.teachers, featured, "gamma"))
     table = table.drop(columns=["system", "gamma"]).assign(slack=0.0, **bounds)
 
@@ -82,7 +86,7 @@ def _halved(Q: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _bounds(plants: Plant, alpha: float) -> dict[str, Array]:
+def _bounds(plants: Plant, alpha: float | None) -> dict[str, Array]:
     A, B, D, R = plants
     return {
         "bound": lipschitz.ratio_bound(A, B, D, R, alpha).value,

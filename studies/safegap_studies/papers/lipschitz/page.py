@@ -8,6 +8,7 @@ import pandas as pd
 from safegap_studies.papers.lipschitz import figures
 from safegap_studies.papers.lipschitz.claims import SUBOPTIMAL, per_seed, published
 from safegap_studies.papers.lipschitz.config import Config
+from safegap_studies.papers.lipschitz.systems import OWN
 from safegap_studies.runs import Page, Prose, mean_interval, with_interval
 
 
@@ -15,11 +16,14 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
     main, featured = results.query("slack == 0"), results.query("featured")
     rows = featured.query("slack == 0")
     tasks, failed = int(main["tasks"].to_numpy().sum()), int(main["failed"].to_numpy().sum())
-    prose = Prose(__file__, config=config)
+    prose = Prose(__file__, config=config, bounded="bound" in main.dropna(axis="columns"))
     gaps = _by_norm(main, lambda family, a, at: _gap_row(config, family, a, at))
+    if config.plant:
+        gaps = gaps.dropna(axis="columns", how="all")
+    over_norms = None if config.plant else figures.gap(config, main)
     norms = pd.DataFrame([_norms_row(rows, teacher) for teacher in figures.TEACHERS])
     sections = [
-        prose.section("gap", figures.gap(config, main), gaps, featured=len(rows)),
+        prose.section("gap", over_norms, gaps, featured=len(rows)),
         prose.section("slack", figures.slack(config, featured), _by_norm(featured, _slack_row)),
         prose.section("estimates", figures.estimates(rows), _by_norm(rows, _estimates_row)),
         prose.section("norms", figures.norms(rows), norms),
@@ -29,7 +33,8 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
 
 def _by_norm(rows: pd.DataFrame, row: Any) -> pd.DataFrame:
     groups: Any = rows.groupby(["family", "norm_a"])
-    return pd.DataFrame([{"Family": f, "‖A‖": a} | row(f, a, at) for (f, a), at in groups])
+    table = pd.DataFrame([{"Family": f, "‖A‖": a} | row(f, a, at) for (f, a), at in groups])
+    return table.drop(columns="Family") if OWN in set(table["Family"]) else table
 
 
 def _mean(rows: pd.DataFrame, values: Any, interval: bool = True) -> Any:

@@ -13,6 +13,8 @@ from safegap_sims import families, linear
 from safegap_studies.papers.lipschitz.config import Config
 
 FAMILIES = ("commuting", "general")
+OWN = "own"
+"""The family of a user's plant."""
 KEY = ["family", "norm_a", "norm_b", "min_r", "seed"]
 _DRAWING_THREADS = 4  # NumPy lets go of the interpreter for most of the work
 
@@ -40,6 +42,20 @@ def grid(config: Config) -> pd.DataFrame:
         for a, b, r, seed in itertools.product(sorted(norms_a), norms_b, min_rs, config.seeds):
             rows.append((family, a, b, r, seed, a in shown and (b, r) == middle))
     return pd.DataFrame(rows, columns=[*KEY, "featured"])
+
+
+def own(
+    config: Config, plant: linear.Plant
+) -> tuple[pd.DataFrame, tuple[linear.Plant, np.ndarray]]:
+    """The same plant for every seed, as `grid` and `draw` would give it, with the seed's tasks."""
+    a, b = (float(np.linalg.norm(matrix, 2)) for matrix in (plant.A, plant.B))
+    r = float(np.linalg.eigvalsh(plant.R)[0])
+    rows = [(OWN, a, b, r, seed, True) for seed in config.seeds]
+    # The search keeps to costs of norm at most 1, so the tasks do too.
+    draws = map(np.random.default_rng, config.seeds)
+    Q = np.stack([families.tasks(rng, config.n, config.group_size, min(a, 1)) for rng in draws])
+    plants = jax.tree.map(lambda x: np.stack([x] * len(rows)), plant)
+    return pd.DataFrame(rows, columns=[*KEY, "featured"]), (plants, Q)
 
 
 def draw(config: Config, table: pd.DataFrame) -> tuple[linear.Plant, np.ndarray]:

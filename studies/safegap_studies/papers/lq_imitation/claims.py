@@ -28,11 +28,11 @@ def share_where(norms: Any, condition: Any) -> Any:
 
 
 def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
-    gaps = [claim for sample in SAMPLES for claim in _gaps(results, sample)]
+    gaps = [claim for sample in SAMPLES for claim in _gaps(config, results, sample)]
     return [*gaps, _fitted(config, results), *_causes(config, results), *_loops(results)]
 
 
-def _gaps(results: pd.DataFrame, sample: str) -> list[Claim]:
+def _gaps(config: Config, results: pd.DataFrame, sample: str) -> list[Claim]:
     cases = (
         ("certified", "ratio", "at equal budget"),
         ("certified", "equal_ratio", "at equal training error"),
@@ -47,7 +47,7 @@ def _gaps(results: pd.DataFrame, sample: str) -> list[Claim]:
             statistic="their error over that of the LQR teacher's students",
             direction="above",
             threshold=2,
-            published=PUBLISHED[sample],
+            published=None if config.plant else PUBLISHED[sample],
             geometric=True,
         )
         for teacher, column, how in cases
@@ -65,7 +65,7 @@ def _fitted(config: Config, results: pd.DataFrame) -> Claim:
         statistic="their error over that of the LQR teacher's students",
         direction="above",
         threshold=2,
-        published=PUBLISHED["infinite"],
+        published=None if config.plant else PUBLISHED["infinite"],
         geometric=True,
     )
 

@@ -1,15 +1,21 @@
 """The study's fields and presets."""
 
 import dataclasses
+from pathlib import Path
 from typing import Literal
 
 from safegap_studies.runs import require, require_distinct, require_seeds
+
+MOST_STATES = 32
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
     seeds: tuple[int, ...] = tuple(range(8))
     """Each seed draws a plant, its tasks and the students' first weights. A verdict needs three."""
+    plant: Path | None = None
+    """Ask the question of your own plant, which sets n: a file of A, B, R and optionally D, or a
+    model, FILE.py:FUNCTION. The seeds then draw only the tasks and the first weights."""
     n: int = 4
     """States, inputs and disturbances. The paper has 10, and 15 and 20 in its appendix."""
     tasks: int | None = None
@@ -38,7 +44,7 @@ class Config:
 
     def __post_init__(self) -> None:
         require_seeds(self)
-        require(self, "n", 2, 32)
+        require(self, "n", 1 if self.plant else 2, MOST_STATES)
         require(self, "tasks", 10, 10**7)
         for field in ("slacks", "learning_rate"):
             require(self, field, 0, exclusive=True)

@@ -10,11 +10,13 @@ from jax import Array
 import safegap as sg
 from safegap_sims import controllers, linear
 from safegap_sims.linear import Plant
+from safegap_studies.errors import InputError
 from safegap_studies.learning.imitation import Examples, Split
 from safegap_studies.papers.lq_imitation.config import Config
 
 TRAIN_STATES, NEW_STATES = 5, 2
 PUBLISHED_TOLERANCE = 1e-3
+_FEWEST_TASKS = 10
 
 
 def slack_name(slack: float) -> str:
@@ -64,9 +66,9 @@ class Lesson:
         )
 
 
-def draw(config: Config, seed: int) -> Lesson:
+def draw(config: Config, seed: int, own: Plant | None = None) -> Lesson:
     plant, Q = jax.device_get(_draw(np.uint32(seed), config.n, config.task_count))
-    A, B, D, R = plant
+    A, B, D, R = plant = own or plant
     least = sg.hinf(A, B, D, Q, R)
     gamma = np.asarray(least.gamma)
     gains = {"LQR": sg.dare(A, B, Q, R).K}
@@ -74,7 +76,14 @@ def draw(config: Config, seed: int) -> Lesson:
         gains[slack_name(slack)] = sg.hinf(A, B, D, Q, R, gamma=(1 + slack) * gamma).K
     gains |= {"certified": least.K, "published": _published(plant, Q, gamma)}
     gains = jax.device_get(gains)
-    kept = np.all([np.isfinite(K).all(axis=(1, 2)) for K in gains.values()], axis=0)
+    solved = {name: np.isfinite(K).all(axis=(1, 2)) for name, K in gains.items()}
+    kept = np.all(list(solved.values()), axis=0)
+    if own and kept.sum() < _FEWEST_TASKS:
+        worst = min(solved, key=lambda name: solved[name].sum())
+        raise InputError(
+            f"{config.plant}: the {worst} teacher solves only {solved[worst].sum():,} of "
+            f"{len(Q):,} tasks, too few to learn from; `safegap sweep --sample` names the causes"
+        )
     shape = (len(Q), TRAIN_STATES + NEW_STATES, config.n)
     states = np.random.default_rng(seed).standard_normal(shape)
     gains = {name: K[kept] for name, K in gains.items()}

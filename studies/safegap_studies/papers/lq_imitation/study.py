@@ -8,8 +8,9 @@ import pandas as pd
 from safegap_studies.learning.imitation import at_equal_error
 from safegap_studies.papers.lq_imitation import arms, lessons
 from safegap_studies.papers.lq_imitation.claims import claims
-from safegap_studies.papers.lq_imitation.config import Config
+from safegap_studies.papers.lq_imitation.config import MOST_STATES, Config
 from safegap_studies.papers.lq_imitation.page import describe
+from safegap_studies.plants import plant_of_run, sized_to_plant
 from safegap_studies.runs import Run, Study
 
 _RIVALS = ["sample", "share", "seed"]
@@ -17,8 +18,9 @@ _RIVALS = ["sample", "share", "seed"]
 
 def measure(config: Config, run: Run) -> pd.DataFrame:
     """One row for each arm and seed."""
+    own = plant_of_run(config.plant, run) if config.plant else None
     with run.timed("teachers"):
-        drawn = [lessons.draw(config, seed) for seed in config.seeds]
+        drawn = [lessons.draw(config, seed, own) for seed in config.seeds]
     train = functools.partial(arms.run_arm, config, drawn, checkpoints=run.path / "checkpoints")
     tables = [
         run.step(arm.name, functools.partial(train, arm))
@@ -43,4 +45,4 @@ def _beside(row: Any, unsafe: Any) -> dict[str, float]:
     }
 
 
-STUDY = Study(measure, claims, describe)
+STUDY = Study(measure, claims, describe, functools.partial(sized_to_plant, most_states=MOST_STATES))

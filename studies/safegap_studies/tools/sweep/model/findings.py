@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from safegap import sweep
-from safegap_studies.runs import Prose, number
+from safegap_studies.runs import Prose
 from safegap_studies.tools.sweep.model import grid, lines
 from safegap_studies.tools.sweep.model.lines import Limit, Line
 from safegap_studies.tools.sweep.model.problem import ModelProblem
@@ -41,9 +41,7 @@ class Findings:
     def nominal(self, column: str) -> float:
         return float(self.lines[0].rows[column][self.lines[0].at_nominal])
 
-    def place(self, index: int | None) -> str:
-        if index is None:
-            return number(None)
+    def place(self, index: int) -> str:
         return ", ".join(f"{name} = {x:.4g}" for name, x in self.problem.point(index).items())
 
     def verdicts(self) -> list[str]:

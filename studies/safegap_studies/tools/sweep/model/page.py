@@ -1,6 +1,7 @@
 """The report of a sweep over a model's parameters."""
 
 import dataclasses
+from pathlib import Path
 
 import pandas as pd
 
@@ -17,6 +18,7 @@ def describe(problem: ModelProblem, findings: Findings) -> Page:
     prose = Prose(
         __file__,
         title=TITLE,
+        model=Path(problem.model.reference).name,
         problem=problem,
         findings=findings,
         grid=grid,
@@ -37,6 +39,11 @@ def describe(problem: ModelProblem, findings: Findings) -> Page:
 
 
 def _worst_cases(findings: Findings) -> pd.DataFrame:
+    def values(index: int | None) -> str | None:
+        point = {} if index is None else findings.problem.point(index)
+        return ", ".join(f"{x:.4g}" for x in point.values()) or None
+
+    names = ", ".join(findings.problem.nominal)
     loops = {"gamma": ("γ, designed for each point", findings.gamma)}
     loops |= {f"norm_{gain}": (LABELS[gain], found) for gain, found in findings.norms.items()}
     table = pd.DataFrame(
@@ -44,9 +51,9 @@ def _worst_cases(findings: Findings) -> pd.DataFrame:
             "loop": label,
             "nominal norm": findings.nominal(column),
             "largest while stable": None if found.largest_at is None else found.largest,
-            "at": findings.place(found.largest_at),
+            f"at ({names})": values(found.largest_at),
             "unstable points": found.unstable,
-            "the nearest": findings.place(found.nearest_at),
+            "the nearest": values(found.nearest_at),
         }
         for column, (label, found) in loops.items()
     )
