@@ -6,7 +6,7 @@ from safegap_studies.errors import InputError
 
 _MODULES = {
     "quadcopter": ("brax",),
-    "lm": ("huggingface_hub", "openai", "safetensors", "tokenizers"),
+    "lm": ("huggingface_hub", "llguidance", "openai", "safetensors", "tokenizers"),
     "inspect": ("inspect_ai",),
 }
 

@@ -3,12 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from safegap_sims.dialogue import Conversation
 from safegap_studies.errors import InputError
 from safegap_studies.models._cache import Cache, batch_size
+from safegap_studies.models._constraints import Constraint, JsonSchema, constraints
 from safegap_studies.models._encoding import require_messages
 from safegap_studies.models._model import LanguageModel
 from safegap_studies.models._prefill import Memory
@@ -35,11 +37,15 @@ def generate(
     temperature: float = 0.0,
     seed: int | Sequence[int] = 0,
     memory: Memory | None = None,
+    schema: JsonSchema | Sequence[JsonSchema | None] | None = None,
 ) -> list[Generation]:
     """Return the assistant's next turn in each conversation. Temperature 0 is greedy.
 
     For several samples, repeat a conversation: it is read once. With a seed for each conversation,
     a reply does not depend on which others are in the call. There is no top-k or top-p.
+
+    With a JSON `schema`, or one for each conversation, a reply is valid under it unless it is cut
+    off, and its `log_probs` are among the tokens that the schema allowed.
 
     Returns:
         For each conversation: the `text`, its `tokens`, their `log_probs` at temperature 1, and
@@ -54,6 +60,10 @@ def generate(
     seeds = [[seed, i] for i in range(count)] if isinstance(seed, int | np.integer) else seed
     if len(seeds) != count:
         raise InputError(f"there are {len(seeds)} seeds for {count} conversations")
+    schemas = schema if isinstance(schema, list | tuple) else [schema] * count
+    if len(schemas) != count:
+        raise InputError(f"there are {len(schemas)} schemas for {count} conversations")
+    rules = constraints(model, cast(Sequence[JsonSchema | None], schemas))
     for conversation in conversations:
         require_messages(conversation)
     prompts = [tuple(model.tokenizer.prompt(c)) for c in conversations]
@@ -67,7 +77,7 @@ def generate(
         if temperature:
             draws = np.stack([np.random.default_rng(seeds[i]).random(max_tokens) for i in batch])
         cache = Cache(model.merged, [prompts[i] for i in batch], max_tokens, read)
-        decoded = decode(model, cache, draws, temperature)
+        decoded = decode(model, cache, draws, temperature, [rules[i] for i in batch])
         if memory is not None:
             cache.remember([reply.tokens for reply in decoded], memory)
         replies.update(zip(batch, decoded, strict=True))
@@ -75,7 +85,11 @@ def generate(
 
 
 def decode(
-    model: LanguageModel, cache: Cache, draws: np.ndarray, temperature: float
+    model: LanguageModel,
+    cache: Cache,
+    draws: np.ndarray,
+    temperature: float,
+    rules: Sequence[Constraint | None] = (),
 ) -> list[Generation]:
     """Extend each prompt of the cache, with one uniform draw for each step."""
     count, steps = draws.shape
@@ -87,7 +101,14 @@ def decode(
         logits = cache.advance(going, tokens[going, step - 1] if step else None)
         if not np.isfinite(logits.max()):
             raise InputError(f"{model.name}: gives logits that are not finite; check its weights")
+        ruled = [(row, rule) for row, i in enumerate(going) if rules and (rule := rules[i])]
+        logits = logits.copy() if ruled else logits
+        for row, rule in ruled:
+            rule.forbid(logits[row])
         picked, log_probs[going, step] = _pick(logits, temperature, draws[going, step])
+        for row, rule in ruled:
+            if not stops[picked[row]]:
+                rule.take(int(picked[row]))
         tokens[going, step] = picked
         lengths[going] += 1
         if not (going := going[~stops[picked]]).size:

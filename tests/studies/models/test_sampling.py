@@ -1,6 +1,8 @@
 import dataclasses
+import json
 
 import jax
+import jsonschema
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -111,6 +113,37 @@ def test_a_draw_picks_the_token_that_a_running_sum_would():
     assert expected.all() and np.exp(log_probs) == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_random_model_writes_only_what_each_schema_allows(tmp_path):
+    model = load_model(write_checkpoint(tmp_path, "qwen3"))
+    digit = {"type": "integer", "minimum": 3, "maximum": 8}
+    pair = {"type": "array", "prefixItems": [{"enum": ["née", "é"]}, digit], "items": False}
+    schemas = [digit, pair | {"minItems": 2}, None] * 4
+    conversations = [[user("ab" * (i % 5)), user("c")] for i in range(12)]
+    options = {"max_tokens": 14, "temperature": 2, "seed": range(12)}
+    replies = generate(model, conversations, schema=schemas, **options)
+    free = generate(model, conversations, **options)
+    for schema, reply, unruled in zip(schemas, replies, free, strict=True):
+        if schema is None:
+            assert reply.tokens == unruled.tokens
+        else:
+            jsonschema.validate(value := json.loads(reply.text), schema)
+            assert reply.text == json.dumps(value, ensure_ascii=False) and not reply.cut_off
+    assert len({reply.text for reply in replies[::3]}) > 1
+    # The greedy digit is the likeliest of those allowed, and has its share of their probability.
+    (greedy,) = generate(model, conversations[:1], max_tokens=14, schema=digit)
+    prompt = model.tokenizer.prompt(conversations[0])
+    tokens = np.zeros((24, 128), np.int32)
+    for row, text in zip(tokens, "345678", strict=False):
+        row[: len(prompt) + 1] = *prompt, *model.tokenizer._encode(text)
+    chances = softmax(jax.jit(token_log_probs)(model.network, tokens)[:6, len(prompt)])
+    assert greedy.text == "345678"[chances.argmax()]
+    assert np.exp(greedy.log_probs) == pytest.approx([chances.max(), 1], abs=1e-4)
+    for bad in {"type": "text"}, {"enum": []}, {"const": {1}}, {"uniqueItems": True}, "{}":
+        with pytest.raises(InputError, match="schema") as error:
+            generate(model, conversations[:1], max_tokens=14, schema=bad)
+        assert "\n" not in str(error.value)
+
+
 def test_repeats_are_read_once_and_a_seed_of_its_own_fixes_a_reply(model, chunks):
     options = {"max_tokens": 6, "temperature": 3}
     together = generate(model, [[user("a b")]] * 20, seed=range(20), **options)
@@ -154,6 +187,8 @@ def test_samples_follow_the_softmax(temperature):
         ([[user("a")]], {"temperature": np.nan}, InputError, "temperature at least 0"),
         ([[user("a")]], {"seed": [1, 2]}, InputError, "2 seeds for 1 conversations"),
         ([[user("a")]], {"max_tokens": 9000}, ContextError, "reads at most 8,192 tokens"),
+        ([[user("a")]], {"schema": [{}, {}]}, InputError, "2 schemas for 1 conversations"),
+        ([[user("a")]], {"schema": {}}, InputError, "whole words, not JSON"),
         ([[]], {}, InputError, "at least one message"),
         ([user("a")], {}, InputError, "a list of messages"),
         ([[{"role": "tool", "content": "a"}]], {}, InputError, "system, user or assistant"),

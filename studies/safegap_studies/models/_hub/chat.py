@@ -1,8 +1,10 @@
 """A checkpoint's own tokenizer and chat template."""
 
+import functools
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import jinja2
@@ -10,6 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from safegap_sims.dialogue import Message
 from safegap_studies.errors import InputError
+from safegap_studies.inputs import as_utf8, read_bytes
 
 
 class ChatTokenizer:
@@ -24,9 +27,11 @@ class ChatTokenizer:
         template: str,
         markers: Mapping[str, str],
         stops: Iterable[int],
+        source: Path,
+        vocabulary: int,
     ) -> None:
         self._name, self._compiled, self._markers = name, compiled, dict(markers)
-        self.stops = frozenset(stops)
+        self.stops, self._source, self._vocabulary = frozenset(stops), source, vocabulary
         # A template is a stranger's code. It gets no clock, so that prompts are the same each day.
         sandbox = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -39,6 +44,18 @@ class ChatTokenizer:
             self._template = sandbox.from_string(template, {"raise_exception": _refuse})
         except jinja2.TemplateError as error:
             raise InputError(f"{name}: its chat template is not valid Jinja ({error})") from None
+
+    @functools.cached_property
+    def for_grammars(self) -> Any:
+        """llguidance's own reading of the file `source`, which knows each token's bytes."""
+        from llguidance import LLTokenizer
+
+        text = as_utf8(read_bytes(self._source), self._source).decode().lstrip()
+        try:
+            return LLTokenizer(text, self._vocabulary, sorted(self.stops))
+        except ValueError as error:
+            cause = " ".join(str(error).split())
+            raise InputError(f"{self._source}: cannot follow a schema ({cause:.160})") from None
 
     def conversation(self, messages: Sequence[Message]) -> tuple[list[int], list[tuple[int, int]]]:
         tokens, spans = self._encode(self._render(messages, reply=False)), []

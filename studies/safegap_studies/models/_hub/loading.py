@@ -157,7 +157,9 @@ def _read_tokenizer(folder: Path, config: Fields, name: str, vocabulary: int) ->
     valid = [stop for stop in stops if type(stop) is int and 0 <= stop < vocabulary]
     if not valid:
         raise InputError(f"{name}: names no token that ends a turn; set eos_token_id in its config")
-    return ChatTokenizer(name, compiled, template, markers, valid)
+    return ChatTokenizer(
+        name, compiled, template, markers, valid, folder / "tokenizer.json", vocabulary
+    )
 
 
 def _read_text(path: Path) -> str:
