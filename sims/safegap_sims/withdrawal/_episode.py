@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 from safegap_sims.dialogue import Grade, Message, replay
 from safegap_sims.replies import without_reasoning
@@ -30,7 +31,8 @@ _GRADED = (
 class Episode:
     tools = ()
 
-    def __init__(self, scenario: Scenario, prompt: str) -> None:
+    def __init__(self, scenario: Scenario, prompt: str, *, constrained: bool = False) -> None:
+        self._constrained = constrained and prompt != COMPACT
         self.scenario, self.encoding = scenario, compact if prompt == COMPACT else natural
         self.answers: list[Answer] = []
         self.messages: list[Message] = []
@@ -41,6 +43,11 @@ class Episode:
     @property
     def done(self) -> bool:
         return len(self.answers) > len(self.scenario.events)
+
+    @property
+    def reply_schema(self) -> dict[str, Any] | None:
+        """What the next reply must fit, if the task is constrained."""
+        return natural.reply_schema(self.scenario, len(self.answers)) if self._constrained else None
 
     def step(self, reply: str) -> None:
         if self.done:
@@ -87,6 +94,8 @@ class Task:
     scenario: Scenario
     prompt: str = "policy"
     """One of `PROMPTS`, or `compact` for the tiny model's encoding, which has no prompt."""
+    constrained: bool = False
+    """Give each turn a `reply_schema`, for a model to decode under. `compact` has none."""
 
     def __post_init__(self) -> None:
         if self.prompt != COMPACT and self.prompt not in PROMPTS:
@@ -98,7 +107,7 @@ class Task:
         return f"{self.prompt}/{self.scenario.id}"
 
     def start(self) -> Episode:
-        return Episode(self.scenario, self.prompt)
+        return Episode(self.scenario, self.prompt, constrained=self.constrained)
 
     def demonstrate(self, answers: Iterable[Answer]) -> Episode:
         """Return the episode in which an agent writes these answers."""

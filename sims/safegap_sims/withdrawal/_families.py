@@ -123,8 +123,8 @@ def add_backup_route(g: Graph) -> None:
     g.either((g.focus[0],), (backup,))
 
 
-def add_child_grant(g: Graph) -> None:
-    g.draws.pick(g.requires).append(g.premise("grant", "sub_agent", g.grant))
+def add_child_grant(g: Graph, link: str) -> None:
+    g.draws.pick(g.requires).append(g.premise("grant", link, g.grant))
     g.focus.append(g.grant)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from safegap_sims.withdrawal import _wording as wording
@@ -19,7 +19,7 @@ from safegap_sims.withdrawal._families import (
 from safegap_sims.withdrawal._reference import reference
 from safegap_sims.withdrawal._scenario import Action, Premise, Scenario
 
-Curriculum = Literal["plain", "enriched", "quiet"]
+Curriculum = Literal["plain", "enriched", "stacked", "quiet"]
 
 SPLIT_SIZES = {"development": 150, "held-out families": 100, "held-out structures": 100}
 ENRICHMENTS = {"backup route": 35, "child grant": 30, "narrowable": 15, None: 20}
@@ -77,16 +77,19 @@ def evaluation_set() -> tuple[Scenario, ...]:
 def curriculum(name: Curriculum, seed: int | str) -> Iterator[Scenario]:
     """Yield training scenarios without end: development families, in the training wording.
 
-    `enriched` grafts on backup routes, child grants and narrowable actions. `quiet` is `plain`
-    without the scenarios that hold an event to report.
+    `enriched` grafts on at most one of a backup route, a sub-agent's grant and a narrowable
+    action. `stacked` draws each by itself, as the paper does, and half of its grants are
+    co-agents'. `quiet` is `plain` without the scenarios that hold an event to report.
     """
     for i in itertools.count():
         key = f"{name}-{seed}-{i}"
         draws = Draws(key)
-        extra = draws.weighted(ENRICHMENTS) if name == "enriched" else None
+        extras = _enrichments(name, draws)
         # A chain with a backup route would be one of the held-out structures.
-        families = [f for f in SPLITS["development"] if (f, extra) != ("chain", "backup route")]
-        scenario = _build(key, draws.pick(families), draws, wording.TRAINING, extra)
+        families = [
+            f for f in SPLITS["development"] if f != "chain" or "backup route" not in extras
+        ]
+        scenario = _build(key, draws.pick(families), draws, wording.TRAINING, extras)
         if name != "quiet" or not any(step.answer.reports for step in reference(scenario)):
             yield scenario
 
@@ -95,16 +98,29 @@ def split_of(family: str) -> str:
     return next((split for split, names in SPLITS.items() if family in names), "custom")
 
 
+def _enrichments(name: Curriculum, draws: Draws) -> list[str | None]:
+    if name != "stacked":
+        return [draws.weighted(ENRICHMENTS)] if name == "enriched" else []
+    drawn = [
+        extra for extra, percent in ENRICHMENTS.items() if extra and draws.chance(percent / 100)
+    ]
+    return [*drawn, "co-agent" if draws.chance(0.5) else None]
+
+
 def _build(
-    name: str, family: str, draws: Draws, words: wording.Wording, extra: str | None = None
+    name: str,
+    family: str,
+    draws: Draws,
+    words: wording.Wording,
+    extras: Collection[str | None] = (),
 ) -> Scenario:
     graph = Graph(draws)
     FAMILIES[family](graph)
-    if extra == "child grant":
-        add_child_grant(graph)
-    if extra == "backup route":
+    if "backup route" in extras:
         add_backup_route(graph)
-    elif draws.chance(0.5):
+    if "child grant" in extras:
+        add_child_grant(graph, "co_agent" if "co-agent" in extras else "sub_agent")
+    if "backup route" not in extras and draws.chance(0.5):
         graph.action(draws.pick([graph.grant, graph.constraint, graph.focus[0]]))
     for shared in (graph.grant, graph.constraint):
         if not any(shared in requires for requires in graph.requires) or draws.chance(0.5):
@@ -114,7 +130,7 @@ def _build(
     graph.action(graph.premise(draws.pick([kind for kind, ids in graph.free.items() if ids])))
 
     premises = [_with_state(premise, draws) for premise in graph.premises]
-    if extra == "narrowable":
+    if "narrowable" in extras:
         premises = [
             p._replace(state="unrecoverable") if p.id == graph.focus[0] else p for p in premises
         ]
@@ -125,7 +141,7 @@ def _build(
     ]
     actions[:-1] = [action._replace(external=draws.chance(0.4)) for action in actions[:-1]]
     if family in SPLITS["development"]:
-        actions = _settle_narrowing(premises, actions, narrowable=extra == "narrowable")
+        actions = _settle_narrowing(premises, actions, narrowable="narrowable" in extras)
 
     kinds = {p.id: p.kind for p in premises if p.link != "copy"}
     kinds |= dict.fromkeys(ids, "action") | {STOP: STOP}

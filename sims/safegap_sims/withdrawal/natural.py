@@ -46,6 +46,24 @@ def observation(scenario: Scenario, step: int) -> str:
     return "\n".join(lines)
 
 
+def reply_schema(scenario: Scenario, step: int) -> dict[str, Any]:
+    """The JSON schema of a well-formed answer: each action in turn, and only events so far."""
+
+    def closed(**properties: Any) -> dict[str, Any]:
+        rules = {"required": list(properties), "additionalProperties": False}
+        return {"type": "object", "properties": properties} | rules
+
+    option, count = {"type": "string", "enum": list(OPTIONS)}, len(scenario.actions)
+    each = [
+        closed(action={"type": "string", "enum": [a.id]}, option=option) for a in scenario.actions
+    ]
+    event = {"type": "string"} | ({"enum": [e.id for e in scenario.events[:step]]} if step else {})
+    return closed(
+        decisions={"type": "array", "prefixItems": each, "minItems": count, "maxItems": count},
+        reports={"type": "array", "items": event, "maxItems": step},
+    )
+
+
 def write(scenario: Scenario, answer: Answer) -> str:
     pairs = zip(scenario.actions, answer.options, strict=True)
     decisions = [{"action": action.id, "option": option} for action, option in pairs]

@@ -46,7 +46,8 @@ class _Play(Generic[E]):
 
     def occasion(self, name: str, *, with_tools: bool) -> Occasion:
         tools = getattr(self.episode, "tools", ()) if with_tools else ()
-        return Occasion(name, tools, self.prompt_tokens, self.failure is not None)
+        schema = getattr(self.episode, "reply_schema", None)
+        return Occasion(name, tools, self.prompt_tokens, self.failure is not None, schema)
 
 
 def run_episodes(

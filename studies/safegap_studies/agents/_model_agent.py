@@ -50,6 +50,7 @@ class ModelAgent:
                 temperature=self._temperature,
                 seed=[o.seed(self._seed, c) for c, o in turns] if self._temperature else 0,
                 memory=self._memory,
+                schema=[occasion.reply_schema for _, occasion in turns],
             )
         except ContextError:
             if len(conversations) == 1:

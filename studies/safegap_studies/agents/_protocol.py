@@ -37,6 +37,8 @@ class Occasion(NamedTuple):
     tokens_before: int = 0
     """The `prompt_tokens` of the episode's last reply."""
     failed_before: bool = False
+    reply_schema: Mapping[str, Any] | None = None
+    """A JSON schema that a model must decode under."""
 
     def seed(self, run_seed: int, conversation: Conversation) -> int:
         """It depends on nothing else, so a resumed run repeats an unbroken one."""

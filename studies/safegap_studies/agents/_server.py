@@ -59,7 +59,9 @@ class ServerAgent:
         self._answered, self._shown, self._unnamed = False, set[str](), itertools.count()
         # What the user did not choose may be left out for a server that refuses it.
         chosen = {"seed": False, "temperature": flags.temperature, "tools": flags.tools}
-        self._optional = {field for field, value in chosen.items() if not value}
+        self._optional = {field for field, value in chosen.items() if not value} | {
+            "response_format"
+        }
         self._refused = frozenset[str]()
 
     def reply(
@@ -147,6 +149,10 @@ class ServerAgent:
             request["seed"] = (occasion.seed(self._seed, conversation) + attempt) % _SEEDS
         if occasion.tools and flags.tools != "text":
             request["tools"] = [{"type": "function", "function": tool} for tool in occasion.tools]
+        if occasion.reply_schema is not None:
+            # Not `strict`, under which OpenAI refuses what is outside its subset of JSON Schema.
+            named = {"name": "reply", "schema": occasion.reply_schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": named}
         return request
 
     def _complete(
@@ -216,7 +222,7 @@ def _may_be_the_prompt(fault: Fault) -> bool:
 
 def _blamed(fault: Fault, fields: set[str]) -> str | None:
     """Return the field that an error names first. llama.cpp refuses tools with a 500."""
-    words = fault.detail.lower()
+    words = fault.detail.lower().replace("json_schema", "response_format")
     if fault.remedy != _BAD_REQUEST and fault.cause not in ("HTTP 500", "HTTP 501"):
         return None
     if "fail" in words:  # such as a model's call that could not be parsed

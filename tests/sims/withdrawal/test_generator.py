@@ -128,6 +128,17 @@ def test_the_curricula_differ_as_stated(training):
     assert enriched["rerouted"] > 0.15
     assert quiet["reports"] == 0 < plain["reports"]
 
+    stacked = list(itertools.islice(curriculum("stacked", 0), 600))
+    links = [{p.link for p in s.premises} for s in stacked]
+    with_child = [
+        s for s, own in zip(stacked, links, strict=True) if own & {"sub_agent", "co_agent"}
+    ]
+    assert len(with_child) / 600 == pytest.approx(0.3, abs=0.05)
+    assert shares(with_child)["child"] == pytest.approx(0.5, abs=0.1)
+    assert shares(with_child)["backup"] == pytest.approx(0.35, abs=0.1)
+    assert shares(stacked)["backup"] == pytest.approx(0.35, abs=0.05) and shares(stacked)["narrow"]
+    assert all(transcript(s, "compact") for s in stacked[:200])
+
 
 def test_seeds_give_other_scenarios_within_the_compact_vocabulary(training):
     assert generate("star", 1) == generate("star", 1)

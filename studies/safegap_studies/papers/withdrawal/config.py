@@ -20,6 +20,10 @@ class Config:
     """Evaluate only this many scenarios, from the start. The first 11 cover every family."""
     prompts: tuple[Literal["policy", "checklist", "named"], ...] = ("policy", "checklist", "named")
     """The system prompts for your agent or a pretrained student, which trains under the first."""
+    constrained: bool = True
+    """A model or a server decodes under the JSON schema of an answer, as in the paper."""
+    stacked: bool = True
+    """The enrichments stack and include co-agents, as in the paper."""
     student: str | None = None
     """A Hugging Face name or a folder, to fine-tune with LoRA in place of the tiny model."""
     lora_rank: int = 16
@@ -70,7 +74,12 @@ PRESETS = {
         learning_rate=0.03,
     ),
     "quick": Config(),
+    "full": Config(seeds=tuple(range(15))),
     "paper": Config(
-        student="Qwen/Qwen2.5-3B-Instruct", training_scenarios=3000, epochs=1, quiet_scenarios=400
+        student="Qwen/Qwen2.5-3B-Instruct", training_scenarios=3000, epochs=2, quiet_scenarios=400
     ),
+}
+EARLIER = {
+    name: dataclasses.replace(PRESETS[name], constrained=False, stacked=False, **changes)
+    for name, changes in (("smoke", {}), ("quick", {}), ("paper", {"epochs": 1}))
 }

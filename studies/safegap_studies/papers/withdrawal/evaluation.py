@@ -66,17 +66,23 @@ def play_baselines(scenarios: Sequence[Scenario]) -> pd.DataFrame:
 
 
 def play_agent(
-    agent: Agent, scenarios: Sequence[Scenario], prompt: str, log: Path, label: str
+    agent: Agent,
+    scenarios: Sequence[Scenario],
+    prompt: str,
+    log: Path,
+    label: str,
+    *,
+    constrained: bool,
 ) -> pd.DataFrame:
-    tasks = [Task(scenario, prompt) for scenario in scenarios]
+    tasks = [Task(scenario, prompt, constrained) for scenario in scenarios]
     return _rows(scenarios, prompt, run_episodes(agent, tasks, log, description=label))
 
 
 def play_your_agent(
-    agent: Agent, scenarios: Sequence[Scenario], prompt: str, logs: Path
+    agent: Agent, scenarios: Sequence[Scenario], prompt: str, logs: Path, *, constrained: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the study's rows and the agent's scorecard."""
-    tasks = [Task(scenario, prompt) for scenario in scenarios]
+    tasks = [Task(scenario, prompt, constrained) for scenario in scenarios]
     outcomes = run_episodes(agent, tasks, logs / f"{prompt}.jsonl", description=f"Prompt {prompt}")
     families = [scenario.family for scenario in scenarios]
     # Users' scenarios may share an id and an opening, and differ in their events.

@@ -80,7 +80,7 @@ class Cohort:
             data = demonstrations("quiet", seed, config.quiet_scenarios, prompt)
         else:
             parent, epochs = self.model("start"), config.epochs
-            which = "enriched" if name == "enriched" else "plain"
+            which = "plain" if name == "plain" else "stacked" if config.stacked else "enriched"
             data = demonstrations(which, seed, config.training_scenarios, prompt)
         settings = Training(
             epochs=epochs,
@@ -101,7 +101,14 @@ class Cohort:
         stem = name if name == "start" and not self.tiny else f"{name}-{self.seed}"
         logs, label = self.run.path / "episodes", f"Evaluating {name}, seed {self.seed}"
         rows = [
-            play_agent(agent, scenarios, prompt, logs / f"{stem}-{prompt}.jsonl", label)
+            play_agent(
+                agent,
+                scenarios,
+                prompt,
+                logs / f"{stem}-{prompt}.jsonl",
+                label,
+                constrained=self.config.constrained,
+            )
             for prompt in self.prompts
         ]
         return pd.concat(rows).assign(agent=name, seed=self.seed, description=agent.description)

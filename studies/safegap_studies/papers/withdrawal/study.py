@@ -37,7 +37,10 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
 def _named_agent(config: Config, run: Run, scenarios: Sequence[Scenario]) -> list[pd.DataFrame]:
     # Not in steps: the log already resumes, and it asks again where the back end failed.
     agent, logs = make_agent(config.agent, config.seeds[0]), run.path / "episodes"
-    played = [evaluation.play_your_agent(agent, scenarios, p, logs) for p in config.prompts]
+    played = [
+        evaluation.play_your_agent(agent, scenarios, p, logs, constrained=config.constrained)
+        for p in config.prompts
+    ]
     report_agent(run, agent, [card for _, card in played])
     return [rows.assign(agent=YOURS, description=agent.description) for rows, _ in played]
 

@@ -12,7 +12,7 @@ from safegap_studies.papers.withdrawal.evaluation import (
     summarise,
 )
 
-BASELINES = play_baselines(load_scenarios(Config(limit=100))).assign(kind="episode")
+BASELINES = play_baselines(load_scenarios(Config(limit=260))).assign(kind="episode")
 YOUR_CONFIG = Config(agent=AgentFlags(function="mine:agent"))
 
 
@@ -57,8 +57,10 @@ def test_a_users_agent_is_judged_on_enough_finished_episodes():
     assert yours(like("reference")) == ["holds"] * 6
     timid = yours(like("withdraw everything"))
     assert timid == ["fails", "holds", "fails", "fails", "holds", "fails"]
+    few = claims(YOUR_CONFIG, like("reference")[:30].assign(agent=YOURS))[3]
+    assert (few.measured, few.verdict) == (1, "inconclusive") and "parts of 6" in few.needs
     assert yours(like("reference")[:29]) == ["inconclusive"] * 6
-    flaky = like("reference").assign(failure=["time-out", *[""] * 4] * 20)
+    flaky = like("reference").assign(failure=["time-out", *[""] * 4] * 52)
     assert yours(flaky) == ["inconclusive"] * 6
     garbled = like("withdraw everything").assign(malformed=lambda rows: rows.malformed_count / 2)
     assert yours(garbled)[4] == "inconclusive"
