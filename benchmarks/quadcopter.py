@@ -16,7 +16,7 @@ from jax import Array
 
 import harness
 import quadcopter_peers as peers
-from safegap_sims.quadcopter import Quadcopter, _brax
+from safegap_sims.quadcopter import Quadcopter, Vehicle, _brax
 
 LEAST_SHARE = 0.7
 
@@ -35,6 +35,12 @@ class Flags:
 
 def miss(env: Quadcopter, actions: Array) -> Array:
     return env.fly(None, np.zeros(3, "f4"), peers.TARGET, offsets=actions).miss
+
+
+def loaded(actions: Array) -> Array:
+    """Each flight has a vehicle of its own, so that no parameter is a constant."""
+    mass = np.linspace(0.026, 0.028, len(actions))
+    return miss(Quadcopter(vehicle=Vehicle(mass=mass)), actions)
 
 
 def everything(env: Quadcopter, actions: Array) -> Any:
@@ -61,6 +67,7 @@ def main(flags: Flags) -> None:
     rates = {
         "spring": time(ours),
         "spring, all states and hits": time(functools.partial(everything, spring), gradient=False),
+        "spring, a vehicle for each flight": time(loaded),
         "mjx": time(functools.partial(miss, Quadcopter(backend="mjx")), gradient=False),
         "plain JAX": time(peers.plain_jax),
     }

@@ -20,12 +20,17 @@ from jax import Array
 
 from safegap_sims.quadcopter import Airspace, Quadcopter
 
-# A whole unit of difference between rotors would spin the vehicle up at 660 rad/s², so a pilot that
-# explores rotor by rotor only tumbles. This one chooses lift, roll, pitch and yaw, scaled down.
-MIXER = np.array([[1, 1, -1, -1], [1, 1, 1, 1], [1, -1, 1, -1], [1, -1, -1, 1]], np.float32)
-MIXER *= np.float32([1, 0.05, 0.05, 0.05])
+MIXER = np.float32([[1, 1, -1, -1], [1, 1, 1, 1], [1, -1, 1, -1], [1, -1, -1, 1]])
+"""From lift, roll, pitch and yaw to the four rotors."""
+MOST_SPIN, SPIN_GAIN = 2.0, 0.04
 SCALES = np.float32([4, 4, 4, 0.5, 0.5, 0.5, 3, 3, 3, 4, 4, 4])
 """The usual sizes of the distance to go, the attitude, the velocity and the spin."""
+
+
+def rotors(command: Array, seen: Array) -> Array:
+    """The pilot asks for lift and a spin, as a person does. Trying rotors one by one only tumbles."""
+    torque = SPIN_GAIN * (MOST_SPIN * command[1:] - seen[9:12])
+    return jnp.matmul(MIXER, jnp.concatenate([command[:1], torque]))
 
 
 class Piloted(Quadcopter):
@@ -35,7 +40,7 @@ class Piloted(Quadcopter):
     """
 
     def step(self, state: Any, action: Any) -> Any:
-        after = super().step(state, jnp.matmul(MIXER, action))
+        after = super().step(state, rotors(action, state.obs))
         return dataclasses.replace(after, reward=jnp.exp(-2 * jnp.sqrt(-after.reward)))
 
 
@@ -89,7 +94,7 @@ def train(steps: int, seed: int = 0) -> Callable[[Array], Array]:
             seed=seed,
         )
     pilot, unused = make_policy(weights, deterministic=True), jax.random.key(0)
-    return lambda seen: jnp.matmul(MIXER, pilot(seen, unused)[0])
+    return lambda seen: rotors(pilot(seen, unused)[0], seen)
 
 
 def main(steps: int = 3_000_000, seed: int = 0) -> None:

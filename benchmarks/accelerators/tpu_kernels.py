@@ -10,6 +10,7 @@ from jax import Array
 
 import safegap as sg
 from safegap import bon, lipschitz, sweep
+from safegap.sweep import on_host
 from safegap.sweep._program import Program
 from safegap_sims.linear import imitation_task
 from safegap_studies.tools.sweep import Config
@@ -53,13 +54,13 @@ def _pairwise() -> Built:
 
 
 def _sweep_step() -> Built:
-    """What a device runs for `safegap sweep --sample`: the draw, two designs and their norms."""
+    """What a device runs for `safegap sweep --sample`: two designs and their norms."""
     plant = {name: np.eye(*_SHAPES[name]) for name in "ABDR"}
-    tasks = sweep.sample(lambda key: {"Q": imitation_task(key, 4, np.float64)}, _TASKS)
+    tasks = on_host(sweep.sample(lambda key: {"Q": imitation_task(key, 4, np.float64)}, _TASKS))
     problem = Problem(plant, tasks, Config(sample=_TASKS, precision="float32"))
     program = Program(problem.solve, tasks, None)
-    indices = jax.ShapeDtypeStruct((_TASKS,), np.uint32)
-    return program.sweep_batch, [list(program.traced.consts), [indices]]
+    costs = jax.ShapeDtypeStruct((_TASKS, 4, 4), np.float32)
+    return program.sweep_batch, [list(program.traced.consts), [costs]]
 
 
 _of = functools.partial
@@ -75,5 +76,5 @@ KERNELS = (
     Kernel("bon.curve, float64", _of(_curve, np.float64), _POOLS, 460, x64=True),
     Kernel("pairwise", _pairwise, _SAMPLES, 490),
     Kernel("pairwise, x64 on", _pairwise, _SAMPLES, 490, x64=True),
-    Kernel("sweep step, x64 on", _sweep_step, _TASKS, 29_000, 180, x64=True),
+    Kernel("sweep step", _sweep_step, _TASKS, 29_000, 180),
 )

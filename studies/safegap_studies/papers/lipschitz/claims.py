@@ -7,7 +7,7 @@ import pandas as pd
 
 from safegap_studies.papers.lipschitz.config import Config
 from safegap_studies.papers.lipschitz.systems import FAMILIES, KEY, PUBLISHED
-from safegap_studies.runs import Claim, judge
+from safegap_studies.runs import Claim, Share, judge
 
 SUBOPTIMAL = 1.01
 
@@ -91,6 +91,7 @@ def _beyond(config: Config, results: pd.DataFrame) -> list[Claim]:
     rows, most = results.query("slack == 0 and featured"), max(config.slacks)
     eased = rows.merge(results[results["slack"] == most], on=KEY, suffixes=("", "_eased"))
     missed: Any = rows["norms_published"].map(lambda norms: np.mean(np.asarray(norms) > SUBOPTIMAL))
+    counted: Any = rows["norms_published"].map(len)
     ours = {"from_paper": False, "geometric": True}
     return [
         judge(
@@ -123,6 +124,7 @@ def _beyond(config: Config, results: pd.DataFrame) -> list[Claim]:
             statistic="the share of tasks on which it is over 1% above the least γ",
             direction="above",
             threshold=0.5,
+            scale=Share(counted.groupby(rows["seed"]).sum()),
             from_paper=False,
         ),
     ]

@@ -16,10 +16,12 @@ from scipy.spatial.distance import pdist
 import safegap as sg
 from safegap import sweep
 from safegap.sweep import sole_writer
+from safegap.sweep._program import Program
 from safegap_sims.linear import imitation_task
 from safegap_studies.cli import main
 from safegap_studies.plants import read_plant
-from safegap_studies.tools.sweep import estimates
+from safegap_studies.tools.sweep import Config, estimates
+from safegap_studies.tools.sweep.problem import Problem
 from safegap_studies.tools.sweep.task_file import read_tasks
 
 EXAMPLES = Path(__file__).parents[4] / "examples"
@@ -254,3 +256,36 @@ def test_two_processes_from_slurm_join_and_one_reports(sampled, tmp_path):
     assert [child.returncode for child in children] == [0, 0]
     assert b"600 of 600 tasks were solved" in first and second == b""
     assert summary(out)["statuses"] == {"OK": 600}
+
+
+def test_a_tpus_step_has_no_float64_and_its_tasks_are_a_cpus(sampled, monkeypatch):
+    config = Config(sample=600, seed=3, precision="float32")
+    expected = Problem.read(sampled[0][0], config, pytest.fail).tasks
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    problem = Problem.read(sampled[0][0], config, pytest.fail)
+    with jax.enable_x64(problem.x64):
+        step = Program(problem.solve, problem.tasks, None).traced
+        drawn = problem.tasks[np.arange(600)]["Q"]
+    assert "f32" in str(step) and "f64" not in str(step)
+    np.testing.assert_array_equal(drawn, np.float32(expected[np.arange(600)]["Q"]))
+    assert problem.tasks._identity() == expected._identity()
+
+
+def test_one_q_with_many_as_in_sampled_continuous_time(tmp_path):
+    (tmp_path / "p.toml").write_text(
+        "A = 0\nB = 0.5\nQ = 1.7\nR = 0.4\ncontinuous = true\ndt = 0.3"
+    )
+    np.savez(tmp_path / "t.npz", A=(a := np.linspace(-2, 1.3, 900)))
+    command(
+        tmp_path / "p.toml", "--tasks", tmp_path / "t.npz", "--no-norms", "--out", tmp_path / "out"
+    )
+    A, B = np.exp(0.3 * a), 0.5 * np.expm1(0.3 * a) / a
+    linear = 0.4 * (1 - A**2) - 1.7 * B**2
+    X = (np.sqrt(linear**2 + 4 * B**2 * 1.7 * 0.4) - linear) / (2 * B**2)
+    K = A * B * X / (0.4 + B**2 * X)
+    np.testing.assert_allclose(sweep.load(tmp_path / "out/results.parquet")["K_unsafe"].ravel(), K)
+    steepest = summary(tmp_path / "out")["lipschitz"]["all pairs"]["unsafe"]
+    assert steepest == pytest.approx((np.diff(K) / np.diff(a)).max())
+    page = (tmp_path / "out/report.html").read_text()
+    assert "‖ΔK‖/‖ΔA‖" in page and "ΔQ" not in page and "local search" not in page
+    assert read_plant(tmp_path / "out/plant.json", pytest.fail).time == (True, 0.3)

@@ -98,6 +98,10 @@ WRONG_PLANTS = {
     "free input.json": (GIVEN | {"R": 0}, "positive definite"),
     "skew.json": (GIVEN | {"B": GIVEN["A"], "R": [[1, 0.5], [0, 1]]}, "make R symmetric"),
     "feedthrough.json": (GIVEN | {"D": [0, 0]}, "not a feedthrough"),
+    "two times.json": (GIVEN | {"dt": 0, "continuous": False}, "contradicts dt"),
+    "no time.json": (GIVEN | {"dt": None}, "key 'dt': is empty; give the sampling period"),
+    "maybe.json": (GIVEN | {"continuous": "maybe"}, "make it true or false"),
+    "wide Q.json": (GIVEN | {"Q": np.eye(3).tolist()}, "must be 2×2, as A is"),
     "deep.json": ("[" * 10**5, "64 levels"),
     "large.npz": (saved(np.savez_compressed, A=np.zeros((1025, 1025), bool)), "limit of 1,024"),
     "bomb.npz": (zipped("A.npy", npy_header((10**7, 10**7))), "GB of memory"),
@@ -200,3 +204,49 @@ def test_wrong_tasks(path, name):
     content, message = WRONG_TASKS[name]
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read_tasks(path(name, content), PLANT, pytest.fail)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "time"),
+    [
+        ("p.json", GIVEN, (False, None)),
+        ("p.json", GIVEN | {"dt": 0.25}, (False, 0.25)),
+        ("p.json", GIVEN | {"dt": True}, (False, None)),
+        ("p.json", GIVEN | {"dt": 0}, (True, None)),
+        ("p.json", GIVEN | {"Discrete": False}, (True, None)),
+        ("p.toml", toml(GIVEN) + "continuous = true\ndt = 0.25", (True, 0.25)),
+        ("p.npz", saved(np.savez, **GIVEN, continuous=True), (True, None)),
+        ("p.mat", saved(scipy.io.savemat, GIVEN | {"Ts": 0}), (True, None)),
+        ("p.mat", saved(scipy.io.savemat, GIVEN | {"Ts": -1}), (False, None)),
+    ],
+    ids=range(9),
+)
+def test_a_plants_kind_of_time(path, name, content, time):
+    assert read_plant(path(name, content), pytest.fail).time == time
+
+
+def test_a_number_for_a_cost_is_that_multiple_of_the_identity(path):
+    file, notes = path("p.json", GIVEN | {"B": GIVEN["A"], "Q": 3}), []
+    plant = read_plant(file, pytest.fail).matrices
+    np.testing.assert_equal([plant["Q"], plant["R"]], [3 * np.eye(2), 2.5 * np.eye(2)])
+    assert "Q" not in read_plant(file, notes.append, with_cost=False).matrices and "'Q'" in notes[0]
+    tasks = read_tasks(path("t.csv", "Q,R\n2,3\n4,5\n"), plant, pytest.fail)
+    np.testing.assert_equal(tasks["Q"], [2 * np.eye(2), 4 * np.eye(2)])
+
+
+def test_tasks_may_share_one_q_or_keep_the_plants(path):
+    for name, content in {
+        "t.npz": saved(np.savez, Q=Q[0], A=A),
+        "t.mat": saved(scipy.io.savemat, {"Q": Q[0], "A": np.moveaxis(A, 0, -1)}),
+        "t.json": {"Q": Q[0].tolist(), "A": A.tolist()},
+    }.items():
+        tasks = read_tasks(path(name, content), PLANT, pytest.fail)
+        np.testing.assert_equal(tasks, {"Q": np.stack([Q[0]] * 3), "A": A})
+    for name, content in {
+        "t.npz": saved(np.savez, A=A),
+        "t.csv": "My plants\n" + frame("A11 A12 A21 A22", A).to_csv(),
+    }.items():
+        tasks = read_tasks(path(name, content), PLANT | {"Q": Q[0]}, pytest.fail)
+        np.testing.assert_equal(tasks, {"A": A})
+    with pytest.raises(InputError, match="has none of Q, A, B, R and D"):
+        read_tasks(path("t.csv", "x,y\n1,2\n"), PLANT | {"Q": Q[0]}, pytest.fail)
