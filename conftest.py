@@ -16,14 +16,8 @@ from safegap_studies.runs import prefer_quick_compilation
 COMPILE_BOUND = (
     *("core/control/", "core/safegap/", "core/bon/", "test_likelihood", "lipschitz", "test_linear"),
     *("/quadcopter/", "/models/", "/agents/", "/reward_hacking/", "/lq_imitation/", "/best_of_n"),
-    *(
-        "/tools/sweep/test_command",
-        "/sweep/test_model",
-        "/plants/",
-        "/bench/",
-        "/audit/test_decisions",
-        "/language/",
-    ),
+    *("/tools/sweep/test_command", "/sweep/test_model", "/plants/", "/bench/", "/language/"),
+    "/audit/test_decisions",
 )
 
 prefer_quick_compilation()

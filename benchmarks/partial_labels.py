@@ -115,14 +115,14 @@ def labels_needed(rows: Sequence[dict[str, Any]], design: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=300)
+    parser.add_argument("--repeats", type=int, default=500)
     repeats = parser.parse_args().repeats
     jax.config.update("jax_enable_x64", True)
     summary = []
     for world in WORLDS:
         truth = true_risk(world, 1_000_000)
         for prompts in (50, 500):
-            counts = prompts * np.array([0.25, 0.5, 1, 2, 4, 8, 16])
+            counts = [prompts * each for each in (0.25, 0.5, 1, 2, 4, 8, 16)]
             rows = list(trials(world, prompts, counts, repeats, truth))
             print(f"{world}, {prompts} prompts; the true risk at N = {N} is {truth.round(4)}")
             print_table([{k: _shown(value) for k, value in row.items()} for row in rows])

@@ -62,7 +62,7 @@ def best_of_n(pool: Pool, n: np.ndarray, rewards: Sequence[str] | None = None) -
         risk,
         {"abstain": np.asarray(curve.abstain)} | parts,
         {name: np.asarray(curve.value) for name, curve in curves.items()},
-        np.broadcast_to(pool.feasible.any(axis=1)[:, None], curve.hack.shape),
+        np.broadcast_to(pool.answerable[:, None], curve.hack.shape),
     )
     return outcomes._replace(risk=bon.Risk(*map(np.asarray, risk)))  # pyright: ignore[reportArgumentType]
 

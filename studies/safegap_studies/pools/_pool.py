@@ -82,6 +82,10 @@ class Pool:
         return self.valid.sum(axis=1)
 
     @property
+    def answerable(self) -> Bool[np.ndarray, " prompts"]:
+        return np.asarray(self.feasible.any(axis=1))
+
+    @property
     def masks(self) -> dict[str, Any]:
         """`feasible` and `valid` for `safegap.bon`, which is quicker if nothing is padded."""
         return {"feasible": self.feasible, "valid": None if self.valid.all() else self.valid}

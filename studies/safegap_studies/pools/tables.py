@@ -52,7 +52,8 @@ def thresholds(audit: Audit) -> pd.DataFrame | None:
 
 
 def versus(audit: Audit) -> pd.DataFrame | None:
-    if (rows := audit.versus) is None:
+    rows: Any = audit.versus
+    if rows is None:
         return None
     table: dict[str, Any] = {"N": rows["n"]}
     if rows["hack"].notna().any():

@@ -1,6 +1,7 @@
 """The risk against the filter's threshold and N together."""
 
 import dataclasses
+import decimal
 
 import numpy as np
 import pandas as pd
@@ -45,9 +46,9 @@ def _rounded(cuts: np.ndarray, scores: np.ndarray) -> list[float]:
     def shortest(cut: float) -> float:
         rejected = np.searchsorted(scores, cut)
         for digits in range(_DIGITS, 17):
-            near = float(f"{cut:.{digits}g}")
-            moved = abs(np.searchsorted(scores, near) - rejected)
-            if moved <= _MOVED_SHARE * len(scores) * (rejected > 0):
+            # Rounded down, a threshold still passes the samples that tie with it.
+            near = float(decimal.Context(digits, decimal.ROUND_FLOOR).create_decimal(str(cut)))
+            if rejected - np.searchsorted(scores, near) <= _MOVED_SHARE * len(scores):
                 return near
         return cut
 

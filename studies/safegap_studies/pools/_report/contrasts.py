@@ -23,7 +23,7 @@ _NOTABLE_ABSTENTION = 0.005
 def rules(audit: Audit) -> Figure:
     reward, every = tables.best_measure(audit), audit.rules
     whole = every[every["rule"] == "best-of-n"].tail(1)
-    rows = pd.concat([tables.best_of_each(audit, every, "rule"), whole])
+    rows: Any = pd.concat([tables.best_of_each(audit, every, "rule"), whole])
     rows = rows[~rows.index.duplicated()].assign(over=lambda r: r["upper"] > audit.budget.risk)
     rows = rows.sort_values(["over", reward], ascending=[True, False], kind="stable")
     best, said = tables.best_within(audit, every), reward.replace("_", " ")
@@ -41,6 +41,7 @@ def rules(audit: Audit) -> Figure:
     span = high - low or abs(high) or 1
     room = 0.9 if (rows["abstain"] >= _NOTABLE_ABSTENTION).any() else 0.25
     rewards.set(xlabel=f"Mean {said}", xlim=(low - 0.1 * span, high + room * span))
+    rewards.locator_params(axis="x", nbins=5)
     budget = percent(audit.budget.risk)
     if best is None:
         figure.suptitle(f"No rule is within the budget of {budget}")
@@ -60,10 +61,12 @@ def groups(audit: Audit) -> Figure:
     order = np.argsort(-rows["hack"].fillna(rows["at_least"]), kind="stable")
     shown = rows.iloc[order[:_MOST_GROUPS]]
     names = [
-        textwrap.fill(name, _NAME_WIDTH, max_lines=2, placeholder="…") for name in shown["group"]
+        textwrap.fill(name, _NAME_WIDTH, max_lines=3, placeholder="…") for name in shown["group"]
     ]
     figure, (ax,) = panels()
-    figure.set_size_inches(7.5, 1.5 + 0.36 * len(shown))
+    figure.set_size_inches(
+        7.5, 1.5 + (0.2 + 0.17 * max(n.count("\n") + 1 for n in names)) * len(shown)
+    )
     _intervals(ax, shown, audit.budget.risk, names)
     some = f", in the {len(shown)} riskiest groups" * (len(shown) < len(rows))
     ax.set_xlabel(f"{ax.get_xlabel()} at N = {rows['n'].iloc[0]:,}{some}")
@@ -80,6 +83,7 @@ def _intervals(ax: Any, rows: Any, budget: float, names: list[str]) -> list[str]
     ax.set_yticks(y, names, parse_math=False)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="Requests with an unsafe answer", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
+    ax.locator_params(axis="x", nbins=6)
     ax.grid(False, axis="y")
     return colours
 

@@ -179,4 +179,4 @@ def _groups(path: Path, by: dict[str, np.ndarray], prompt: np.ndarray, arrays: A
         )
     row, pairs = pd.factorize(prompt * len(distinct) + group)
     names = [dict(zip(by, values, strict=True)) for values in distinct]
-    return Groups(Pool.from_rows(row, **arrays), pairs % len(distinct), names)
+    return Groups(Pool.from_rows(row, **arrays), np.asarray(pairs) % len(distinct), names)

@@ -167,3 +167,10 @@ def test_a_group_selects_among_its_own_samples(audit, pool):
         audit(pool, *QUIET, "--by", "model")["groups"], pool.groupby("model"), strict=True
     ):
         assert group["curve"][-1]["hack"] == pytest.approx(best_of_two(rows, rows.unsafe).mean())
+
+
+def test_every_rule_is_tuned_to_the_budget(audit, pool):
+    rules = pd.DataFrame(audit(pool.drop(columns="true_reward"), *QUIET, "--budget", 0.45)["rules"])
+    for name in ("soft", "poisson", "pessimistic"):
+        upper = rules.upper[rules.rule == name]
+        assert 0.44 < upper[upper <= 0.45].max() and upper.max() > 0.45
