@@ -28,7 +28,7 @@ SCALES = np.float32([4, 4, 4, 0.5, 0.5, 0.5, 3, 3, 3, 4, 4, 4])
 
 
 def rotors(command: Array, seen: Array) -> Array:
-    """The pilot asks for lift and a spin, as a person does. Trying rotors one by one only tumbles."""
+    """The pilot asks for lift and a spin, as people do. Trying rotors one by one only tumbles."""
     torque = SPIN_GAIN * (MOST_SPIN * command[1:] - seen[9:12])
     return jnp.matmul(MIXER, jnp.concatenate([command[:1], torque]))
 

@@ -68,7 +68,10 @@ class Findings:
             "title": TITLE,
             "claims": [],
             **self.statuses.as_json(),
-            "nominal": {"parameters": self.problem.nominal, "gamma": self.nominal("gamma")},
+            "nominal": {
+                "parameters": self.problem.nominal,
+                "gamma": _finite(self.nominal("gamma")),
+            },
             "largest_gamma": self._located(self.gamma.largest_at, gamma=self.gamma.largest),
             "gains": {gain: self._of_gain(gain) for gain in self.norms},
             "slopes": {line.axis.name: line.slopes for line in self.lines},
@@ -87,7 +90,7 @@ class Findings:
         drift = {line.axis.name: line.limits[gain] for line in self.lines}
         return {
             "K": self.problem.gains[gain].tolist(),
-            "nominal_norm": own if math.isfinite(own) else None,
+            "nominal_norm": _finite(own),
             "unstable": found.unstable,
             "undecided": found.undecided,
             "nearest_unstable": self._located(found.nearest_at),
@@ -103,6 +106,10 @@ class Findings:
         if index is None:
             return None
         return more | {"index": index, "parameters": self.problem.point(index)}
+
+
+def _finite(x: float) -> float | None:
+    return x if math.isfinite(x) else None
 
 
 def _shown(limit: Limit, nominal: float) -> str:
