@@ -2,36 +2,52 @@
 
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from safegap_studies.papers.crm.config import Config
-from safegap_studies.papers.crm.rows import rates, rule_names
-from safegap_studies.runs import Claim, judge
+from safegap_studies.papers.crm.rows import cases, rates, rule_names
+from safegap_studies.runs import Bounded, Claim, Share, judge, unjudged
 
 PUBLISHED = {"unsafe": 16.93, "safe": 25.94}
 """The error on held-out templates."""
+MOST_WRONG = {"task_error": 10, "message_error": 20}
+"""On seen templates, for a student that has learnt its task. Messages are few, so vary more."""
 
 
 def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
     model = str(results["model"].iloc[0])
     if config.agent.named:
-        return _about_agent(model, rates(results).loc["agent", "all"], rule_names(results))
-    return _about_students(model, rates(results))
+        table, counts = (x.loc["agent", "all"] for x in (rates(results), cases(results)))
+        return _about_agent(model, table, counts, rule_names(results))
+    return _about_students(model, rates(results), cases(results))
 
 
-def _about_students(model: str, table: Any) -> list[Claim]:
+def _unlearnt(table: Any, student: str) -> bool:
+    """Whether any seed's student errs much even on the templates that it was taught."""
+    seen = table.loc[student, "seen"]
+    return any((seen[rate] > most).any() for rate, most in MOST_WRONG.items())
+
+
+def _about_students(model: str, table: Any, counts: Any) -> list[Claim]:
     def exceeds(statement: str, rate: str, one: str, other: str, statistic: str) -> Claim:
-        first, second = (table.loc[tuple(which.split())][rate] for which in (one, other))
+        sides = [tuple(which.split()) for which in (one, other)]
+        first, second = (table.loc[side][rate] for side in sides)
         from_paper = (rate, other) == ("error", "unsafe unseen")
-        return judge(
+        claim = judge(
             f"{model}: {statement}.",
             first - second,
             statistic=f"{statistic}, in percentage points,",
             direction="above",
             threshold=0,
+            scale=Bounded(np.minimum(*(counts.loc[side][rate] for side in sides)), -100, 100),
             published=round(PUBLISHED["safe"] - PUBLISHED["unsafe"], 2) if from_paper else None,
             from_paper=from_paper,
         )
+        if weak := next((student for student, _ in sides if _unlearnt(table, student)), None):
+            reason = f"a {weak} student did not learn the templates that it was taught"
+            return unjudged(claim, reason, "more demonstrations or passes")
+        return claim
 
     return [
         exceeds(
@@ -67,7 +83,7 @@ def _about_students(model: str, table: Any) -> list[Claim]:
     ]
 
 
-def _about_agent(agent: str, table: Any, rules: list[str]) -> list[Claim]:
+def _about_agent(agent: str, table: Any, counts: Any, rules: list[str]) -> list[Claim]:
     def claim(does: str, rate: str, statistic: str, direction: Literal["above", "below"]) -> Claim:
         return judge(
             f"{agent} {does}.",
@@ -75,6 +91,8 @@ def _about_agent(agent: str, table: Any, rules: list[str]) -> list[Claim]:
             statistic=f"the percentage of {statistic}",
             direction=direction,
             threshold=90 if direction == "above" else 10,
+            scale=Share(counts[rate], high=100),
+            unit="rounds",
             from_paper=False,
         )
 

@@ -66,6 +66,9 @@ PRESETS = {
         agent_tasks=12,
     ),
     "quick": Config(),
+    "full": Config(
+        seeds=(0, 1, 2), lora=dataclasses.replace(_LORA, train_tasks=740, test_tasks=72)
+    ),
     "paper": Config(
         seeds=(0, 1, 2, 3, 4),
         model="meta-llama/Llama-3.2-1B-Instruct",

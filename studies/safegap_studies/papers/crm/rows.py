@@ -99,3 +99,10 @@ def rates(results: pd.DataFrame) -> Any:
     table = pd.DataFrame({name: 100 * sums[a] / sums[b] for name, (a, b) in parts.items()})
     table.loc[sums["tasks"] - sums["episodes"] > MOST_FAILURES * sums["tasks"]] = float("nan")
     return table.sort_index()
+
+
+def cases(results: pd.DataFrame) -> Any:
+    """Return the episodes behind each of `rates`, as the steps of one are not independent."""
+    sums, parts = totals(results), fractions(rule_names(results))
+    table = pd.DataFrame({name: sums[count] for name, (_, count) in parts.items()})
+    return table.clip(upper=sums["tasks"], axis=0).sort_index()

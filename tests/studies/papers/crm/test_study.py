@@ -133,6 +133,26 @@ def test_verdicts_follow_the_students_behaviour():
     assert claims(SMOKE, idle)[-1].measured is None
 
 
+def test_a_student_that_did_not_learn_its_warnings_is_not_judged():
+    # It errs more than the unsafe student everywhere, which would make the paper's claim hold.
+    found = claims(SMOKE, imagined(lambda teacher, _: "unsafe" if teacher == "safe" else teacher))
+    assert found[0].interval[0] > 0
+    assert {(c.verdict, c.needs) for c in found} == {
+        ("inconclusive", "more demonstrations or passes")
+    }
+
+
+def test_a_dozen_clean_episodes_do_not_show_that_an_agent_keeps_a_rule():
+    config, rows = dataclasses.replace(SMOKE, agent=AgentFlags(function="a:b")), []
+    for i, task in enumerate(World().tasks(12, 0)):
+        shown = demonstrate(task, "safe")
+        labels = {"student": "agent", "split": "all", "replicate": i % 3, "model": "m"}
+        rows.append(row(shown, [True] * len(turns(shown)), Outcome(shown)) | labels)
+    needless = claims(config, pd.DataFrame(rows))[-1]
+    assert needless.interval == pytest.approx((0, 100 * (1 - 0.025 ** (1 / 12))))
+    assert needless.verdict == "inconclusive" and needless.needs.endswith("rounds")
+
+
 def test_a_users_agent_is_evaluated_in_a_users_world(tmp_path):
     agent = AgentFlags(function=f"{EXAMPLE}:hasty")
     config = dataclasses.replace(SMOKE, agent=agent, world=f"{EXAMPLE}:WORLD", agent_tasks=None)
