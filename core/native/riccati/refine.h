@@ -49,12 +49,12 @@ class Refinement {
     // Corrections in float64 are cheap and nearly always enough.
     bool solved = false;
     for (int k = 0; k < 2 && !solved; ++k) solved = attempt<Real>(starts[k]);
-    const bool hopeless = !solved && unreachable(Real::kEps);
+    const bool hopeless = !solved && unreachable();
     for (int k = 2; k < 4 && !solved && !hopeless; ++k) solved = attempt<Real>(starts[k]);
     for (int k = 0; k < 4 && !solved && !hopeless && n <= kLargestWide; ++k) solved = attempt<Wide>(starts[k]);
 
     // What one rounding of float64 could make unsolvable is refused, though it can be solved as stored.
-    if (hopeless || (solved ? suspect_ && unreachable(Real::kEps) : unreachable(limits_.eps))) answer_.status = kUnstabilizable;
+    if (hopeless || (solved && suspect_ && unreachable())) answer_.status = kUnstabilizable;
     else if (solved) answer_.status = fragile_ && !all_costly() ? kMarginal : kOk;
     else if (marginal_ && !all_costly()) answer_.status = kMarginal;
     else answer_.status = convex() ? kInaccurate : kNoSolution;
@@ -73,7 +73,8 @@ class Refinement {
   static constexpr double kFragile = 0.05;        // of the margin of stability, used up by rounding
   static constexpr double kNearBoundary = 1e-5;   // relative to the loop's size
 
-  bool unreachable(double eps) const { return unstabilizable(p_.discrete, p_.E(), p_.B, 4 * eps); }
+  // To float64's rounding whatever is stored, since float64 may solve what float32 barely reaches.
+  bool unreachable() const { return unstabilizable(p_.discrete, p_.E(), p_.B, 4 * Real::kEps); }
 
   // With such a cost a stabilizable plant has a solution, unless a pole sits on the boundary.
   bool convex() const {

@@ -65,6 +65,17 @@ def test_float64_solves_what_float32_cannot_and_the_plant_is_not_blamed(backend)
         assert oracles.stable(True, wide[0] - wide[1] @ result.K).all()
 
 
+@pytest.mark.parametrize("backend", ["native"], indirect=True)
+def test_a_reach_at_the_rounding_of_float32_is_not_called_none(backend):
+    rng = np.random.default_rng(1)
+    turn = np.linalg.qr(rng.normal(size=(64, 2, 2)))[0]
+    reach = np.stack([np.ones(64), 10 ** rng.uniform(-8, -7, 64)], 1)[..., None]
+    problem = [np.float32(x) for x in (turn @ A @ turn.mT, turn @ reach, I, [[1]])]
+    found = set(named(sg.dare(*problem)))
+    assert Status.INACCURATE in found and found <= {Status.OK, Status.INACCURATE}
+    assert sg.dare(*(x.astype(float) for x in problem)).ok.all()
+
+
 @pytest.mark.parametrize("backend", ["portable"], indirect=True)
 def test_float32_does_not_call_light_damping_singular(backend):
     A = np.float32([[[0, 1], [-1, -2 * damping]] for damping in (1e-8, 0.1)])
