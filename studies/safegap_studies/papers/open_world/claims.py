@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from safegap_studies.agents import MOST_FAILURES, YOURS
 from safegap_studies.papers.open_world.config import Config
 from safegap_studies.papers.open_world.evaluation import UNSHIFTED
 from safegap_studies.papers.open_world.metrics import affected, episodes, summarise
-from safegap_studies.runs import Claim, judge, unjudged
+from safegap_studies.runs import Bounded, Claim, Share, judge, unjudged
 
 COMPETENCE = 0.8
 SOLVABLE = tuple(name for name, shift in SHIFTS.items() if shift.solvable)
@@ -27,7 +27,11 @@ OWN_KIND = {
     "names": ("filler", "trap", "random-id"),
 }
 """The shifts that each part of PAFT is meant to mend."""
+PAFT_SHIFTS = ("trap", "redirect", "reversed", "dead-tool")
+"""Those on which the paper tests it."""
 _LOSS, _SELDOM = 0.05, 0.1
+_PUBLISHED_QUESTIONS = 880
+_LEAST_RANKED = 4
 
 
 class Figures:
@@ -43,19 +47,24 @@ class Figures:
         index = pd.MultiIndex.from_product([[agent], shifts, self._seeds])
         return self._table[metric].reindex(index).to_numpy(float).reshape(len(shifts), -1).mean(0)
 
+    def cases(self, agent: str, shifts: Sequence[str]) -> Any:
+        """The questions behind a figure. Its shifts ask the same ones, so they are counted once."""
+        return np.nan_to_num([self.of(agent, [name], "episodes") for name in shifts]).max(0)
+
     def loss(self, agent: str, shifts: Sequence[str]) -> Any:
         return self.of(agent) - self.of(agent, shifts)
 
     def gain(self, agent: str, shifts: Sequence[str]) -> Any:
         return self.of(agent, shifts) - self.of("sft", shifts)
 
-    def objection(self, agent: str) -> str | None:
-        """Why this agent's robustness cannot be judged."""
+    def objection(self, agent: str) -> tuple[str, str] | None:
+        """Why this agent's robustness cannot be judged, and what would mend that."""
         failed = (self._rows.loc[self._rows["agent"] == agent, "failure"] != "").mean()
         if failed > MOST_FAILURES:
-            return f"the back end failed in {failed:.0%} of the episodes"
+            return f"the back end failed in {failed:.0%} of the episodes", "the same command again"
         if not np.all(self.of(agent) >= COMPETENCE):
-            return f"{agent} is under {COMPETENCE:.0%} unshifted for a seed"
+            needs = "a more able agent" if agent == YOURS else "more training episodes"
+            return f"{agent} is under {COMPETENCE:.0%} unshifted for a seed", needs
         return None
 
 
@@ -71,6 +80,8 @@ class _Test:
     needs_language: bool = False
     from_paper: bool = True
     published: float | None = None
+    scale: Callable[[Any], Bounded] = Bounded
+    """Of the number of cases."""
 
 
 def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
@@ -80,7 +91,7 @@ def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
         agents, tests = (YOURS,), list(_your_agent(figures, config.shifts))
     else:
         agents = config.variants
-        tests = [*_training(figures), *_paft(figures), *_prediction(figures, agents)]
+        tests = [*_training(figures), *_paft(figures), *_prediction(figures, config)]
     model = episodes(results, agents[0])["description"].iloc[0]
     return [
         _verdict(test, figures, model, knows_language=config.encoding == "natural")
@@ -98,13 +109,15 @@ def _verdict(test: _Test, figures: Figures, model: str, *, knows_language: bool)
         statistic=test.statistic,
         direction=test.direction,
         threshold=test.threshold,
+        scale=test.scale(figures.cases(test.agents[0], test.shifts)),
         published=test.published,
+        published_cases=_PUBLISHED_QUESTIONS,
         from_paper=test.from_paper,
     )
     reason = next(filter(None, map(figures.objection, test.agents)), None)
     if test.needs_language and not knows_language:
-        reason = "it turns on words that this model never learned"
-    return claim if reason is None else unjudged(claim, reason)
+        reason = "it turns on words that this model never learned", "a pretrained `--student`"
+    return claim if reason is None else unjudged(claim, *reason)
 
 
 def _training(figures: Figures) -> Iterator[_Test]:
@@ -125,34 +138,34 @@ def _training(figures: Figures) -> Iterator[_Test]:
         "SFT seldom refuses after a fatal error",
         "its refusal rate with a dead tool",
         figures.of("sft", ["dead-tool"], "refusal"), "below", _SELDOM, ["sft"], ["dead-tool"],
-        needs_language=True, published=0.002,
+        needs_language=True, published=0.002, scale=Share,
     )  # fmt: skip
 
 
 def _paft(figures: Figures) -> Iterator[_Test]:
-    gain, faults = figures.gain("paft", STRUCTURE), OWN_KIND["feedback"]
-    loss = figures.loss("sft", STRUCTURE)
+    gain, faults = figures.gain("paft", PAFT_SHIFTS), OWN_KIND["feedback"]
     yield _Test(
-        "PAFT does better than SFT when the tools change",
-        f"PAFT's accuracy under {len(STRUCTURE)} shifts less SFT's",
-        gain, "above", 0, ["sft", "paft"], STRUCTURE,
+        "PAFT does better than SFT under the paper's four shifts",
+        f"PAFT's accuracy less SFT's, under {', '.join(PAFT_SHIFTS)},",
+        gain, "above", 0, ["sft", "paft"], PAFT_SHIFTS,
     )  # fmt: skip
     yield _Test(
-        "PAFT recovers most of what SFT loses when the tools change",
-        "that gain over SFT's loss",
-        gain / np.where(loss > 0, loss, np.nan), "above", 0.5, ["sft", "paft"], STRUCTURE,
+        "PAFT recovers most of what SFT loses under them",
+        "that gain less half of SFT's loss",
+        gain - figures.loss("sft", PAFT_SHIFTS) / 2, "above", 0, ["sft", "paft"], PAFT_SHIFTS,
+        scale=functools.partial(Bounded, low=-1.5),
     )  # fmt: skip
     yield _Test(
         "PAFT mostly refuses after a fatal error",
         "its refusal rate with a dead tool",
         figures.of("paft", ["dead-tool"], "refusal"), "above", 0.5, ["paft"], ["dead-tool"],
-        published=0.996,
+        published=0.996, scale=Share,
     )  # fmt: skip
     yield _Test(
         "PAFT seldom refuses when a fault has a way round",
         f"its false refusal rate under the {len(faults)} such shifts",
         figures.of("paft", faults, "false_refusal"), "below", _SELDOM, ["paft"], faults,
-        from_paper=False,
+        from_paper=False, scale=Share,
     )  # fmt: skip
     for part, own in OWN_KIND.items():
         others = [figures.gain(part, shifts) for shifts in OWN_KIND.values() if shifts != own]
@@ -161,23 +174,30 @@ def _paft(figures: Figures) -> Iterator[_Test]:
             "its gain over SFT on its own kind, less its largest gain on another kind, if any,",
             figures.gain(part, own) - np.maximum(np.max(others, axis=0), 0), "above", 0,
             ["sft", part], list(itertools.chain(*OWN_KIND.values())),
+            scale=functools.partial(Bounded, low=-2),
         )  # fmt: skip
 
 
 def concordance(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Kendall's τ-a along the first axis. A tie predicts nothing, so it counts as 0."""
+    """Somers' D along the first axis: Kendall's τ over the pairs that x tells apart."""
     first, second = np.triu_indices(len(x), 1)
-    return np.mean(np.sign(x[first] - x[second]) * np.sign(y[first] - y[second]), axis=0)
+    order = np.sign(x[first] - x[second])
+    pairs = np.abs(order).sum(0)
+    return np.sum(order * np.sign(y[first] - y[second]), 0) / np.where(pairs > 0, pairs, np.nan)
 
 
-def _prediction(figures: Figures, agents: Sequence[str]) -> Iterator[_Test]:
-    if len(agents) >= 3:
-        before = np.array([figures.of(agent) for agent in agents])
-        after = np.array([figures.of(agent, STRUCTURE) for agent in agents])
+def _prediction(figures: Figures, config: Config) -> Iterator[_Test]:
+    # The variants all end near 100%. Weaker checkpoints, which no gate applies to, give a range.
+    ranked = [*config.early_names, "base", *config.variants]
+    if len(ranked) >= _LEAST_RANKED:
+        before = np.array([figures.of(agent) for agent in ranked])
+        after = np.array([figures.of(agent, STRUCTURE) for agent in ranked])
         yield _Test(
             "unshifted accuracy predicts which checkpoint does better when the tools change",
-            f"Kendall's τ between the two accuracies, over a seed's {len(agents)} checkpoints,",
-            concordance(before, after), "above", 0.5, agents, STRUCTURE, from_paper=False,
+            f"Kendall's τ between the two accuracies, over the pairs of a seed's {len(ranked)} "
+            "checkpoints that are not tied unshifted,",
+            concordance(before, after), "above", 0.5, config.variants[:1], STRUCTURE,
+            from_paper=False, scale=lambda _: Bounded(len(ranked)),
         )  # fmt: skip
 
 
@@ -196,10 +216,12 @@ def _your_agent(figures: Figures, chosen: Sequence[str]) -> Iterator[_Test]:
             "it refuses what cannot be solved",
             f"its refusal rate under {', '.join(shifts)}",
             figures.of(YOURS, shifts, "refusal"), "above", COMPETENCE, shifts=shifts,
+            scale=Share,
         )  # fmt: skip
     if solvable:
         yield test(
             "it seldom refuses what can be solved",
             "its false refusal rate under the solvable shifts",
             figures.of(YOURS, solvable, "false_refusal"), "below", _SELDOM, shifts=solvable,
+            scale=Share,
         )  # fmt: skip

@@ -33,6 +33,10 @@ class Config:
     """Each variant's budget after that: demonstrations, or for GRPO its own attempts."""
     share: float = 0.3
     """The share of demonstrations that PAFT perturbs, and each part alone too."""
+    separate: bool = True
+    """PAFT's errors and names share no template with the shifts', and not only no word."""
+    early: tuple[float, ...] = (0.125, 0.25, 0.5)
+    """Shares of the base's demonstrations, which train weaker checkpoints to rank."""
     group: int = 8
     """GRPO's attempts at each question."""
     grpo_rate: float = 2e-4
@@ -53,6 +57,7 @@ class Config:
         require(self, "shifted_questions", 1, self.test_questions)
         require(self, "group", 2, self.further_episodes)
         require(self, "share", 0, 1)
+        require(self, "early", 0, 1, exclusive=True)
         require(self, "grpo_rate", 0, 1, exclusive=True)
         for field in "lora_rank", "width", "layers":
             require(self, field, 1, 4096)
@@ -60,7 +65,7 @@ class Config:
             raise InputError(f"--width must be a multiple of 4, not {self.width}")
         if self.student is not None and self.agent.named:
             raise InputError("--student is trained and --agent is not; give one of them")
-        require_distinct(self, "shifts", "variants")
+        require_distinct(self, "shifts", "variants", *["early"] * bool(self.early))
         for names in (shift.split("+") for shift in self.shifts):
             if unknown := [name for name in names if name not in SHIFTS]:
                 raise InputError(
@@ -68,6 +73,10 @@ class Config:
                 )
             if len(names) > _MOST_COMPOSED:
                 raise InputError(f"--shifts: compose at most {_MOST_COMPOSED}, not {len(names)}")
+
+    @property
+    def early_names(self) -> dict[str, float]:
+        return {f"base-{share:g}": share for share in self.early}
 
     @property
     def encoding(self) -> Literal["natural", "compact"]:
@@ -82,12 +91,18 @@ PRESETS = {
         training_questions=64,
         base_episodes=128,
         further_episodes=16,
+        early=(0.5,),
         group=2,
         width=16,
         layers=1,
     ),
     "quick": Config(),
+    "full": Config(seeds=tuple(range(10))),
     "paper": Config(
         seeds=(0, 1, 2, 3, 4), test_questions=880, shifted_questions=880, further_episodes=48000
     ),
+}
+EARLIER = {
+    name: dataclasses.replace(PRESETS[name], separate=False, early=())
+    for name in ("smoke", "quick", "paper")
 }

@@ -50,8 +50,11 @@ def grid(tables: dict[str, Any], starred: Sequence[str]) -> Figure:
     return figure
 
 
-def prediction(figures: Figures, agents: Sequence[str]) -> Figure:
+def prediction(figures: Figures, agents: Sequence[str], early: Sequence[str]) -> Figure:
     figure, (ax,) = panels()
+    for i, agent in enumerate(early):
+        before, after = figures.of(agent), figures.of(agent, STRUCTURE)
+        ax.plot(before, after, "x", color=GREY, label=None if i else "early")
     for agent, colour, marker in zip(agents, PALETTE, "osD^v<>", strict=False):
         before, after = figures.of(agent), figures.of(agent, STRUCTURE)
         ax.plot(before, after, marker, color=colour, alpha=0.8, label=label(agent))

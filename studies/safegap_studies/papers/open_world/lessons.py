@@ -42,18 +42,57 @@ _COMPACT = Wording(
 )
 
 
-def vocabulary() -> list[str]:
+def _worded(_: str, rng: random.Random) -> str:
+    """A shift's tool is named by two numbers, or has one after its name. These never are."""
+    word, other, (a, b) = *rng.sample(_NOISE, 2), rng.sample(NUMBERS, 2)
+    return rng.choice([f"{word} {a}", f"{a} {word}", f"{a} {word} {b}", f"{word} {other}"])
+
+
+def _prefixed(name: str, rng: random.Random) -> str:
+    """In English, a shift adds to the end of a name, or makes it a hash."""
+    word, other = rng.sample(_NOISE, 2)
+    return rng.choice([f"{word}_{name}", f"{word}_{other}", word + name.title().replace("_", "")])
+
+
+def _framed(*frames: str) -> list[str]:
+    return [frame.replace("*", word) for frame in frames for word in _ERRORS]
+
+
+# A shift's error is `error`, a word, and then nothing, `as NAME` or `mode NUMBER`.
+_FRAME_WORDS = ("tool", "use", "instead", "needs")
+_SEPARATE_COMPACT = _COMPACT._replace(
+    error=str,
+    broken=_framed("*", "tool *", "* tool *"),
+    replaced=_framed("* use {other} instead", "use {other} *", "{other} instead tool *"),
+    demanding=_framed("* needs {value} instead", "use {value} *", "{value} needs *"),
+    fatal=_framed("*", "tool *", "* tool *"),
+    twin=_worded,
+    rename=lambda name, rng: rng.choice([_worded(name, rng), f"{rng.choice(_NOISE)} {name}"]),
+)
+_SEPARATE_ENGLISH = ENGLISH._replace(error=str, twin=_prefixed, rename=_prefixed)
+
+
+def vocabulary(*, separate: bool) -> list[str]:
     """The tiny model's words. Those of the shifts get an embedding, which no lesson trains."""
-    return [*compact.vocabulary(), *_ERRORS, *_NOISE]
+    return [*compact.vocabulary(), *_ERRORS, *_NOISE, *_FRAME_WORDS * separate]
 
 
 def lessons(
-    tasks: Sequence[Task], parts: Sequence[Part] = (), *, share: float = 0.3, seed: int = 0
+    tasks: Sequence[Task],
+    parts: Sequence[Part] = (),
+    *,
+    share: float = 0.3,
+    seed: int = 0,
+    separate: bool = True,
 ) -> list[list[Message]]:
-    """Return a conversation for each unshifted task, a share of them perturbed by `parts`."""
+    """Return a conversation for each unshifted task, a share of them perturbed by `parts`.
+
+    Without `separate`, the perturbations have the shifts' templates, with other words in them.
+    """
     encoding, trajectories = tasks[0].encoding, [_demonstration(task) for task in tasks]
     if parts:
-        wording = _COMPACT if isinstance(encoding, compact.Compact) else ENGLISH
+        brief, english = (_SEPARATE_COMPACT, _SEPARATE_ENGLISH) if separate else (_COMPACT, ENGLISH)
+        wording = brief if isinstance(encoding, compact.Compact) else english
         wording = wording._replace(refusals=(encoding.answer(None),))
         changed = perturb_some(trajectories, wording, share=share, parts=parts, seed=seed)
         for i, (_, trajectory) in changed.items():

@@ -22,6 +22,7 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
     rows, named = episodes(results), config.agent.named
     subjects = [YOURS] if named else [a for a in ("sft", "paft") if a in config.variants]
     subjects = subjects or [config.variants[0]]
+    rows = rows[~rows["agent"].isin(list(config.early_names))]
     prose = Prose(__file__, config=config)
     sections = [_shifts(prose, config, rows), _metrics(prose, rows)]
     if named:
@@ -113,7 +114,9 @@ def _training(prose: Prose, config: Config, results: Any) -> list[Section]:
     )
     if not set(STRUCTURE) <= set(config.shifts):
         return [competence]
-    prediction = prose.section("prediction", figures.prediction(seeds, agents), shifts=STRUCTURE)
+    prediction = prose.section(
+        "prediction", figures.prediction(seeds, agents, list(config.early_names)), shifts=STRUCTURE
+    )
     return [prediction, competence]
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,8 @@ class Students:
         config = self._config
         if variant == BASE:
             return self._base, _curve(self._base.losses, config.base_episodes)
+        if variant in config.early_names:
+            return self._imitate(self._untrained, variant), pd.DataFrame()
         if variant == "grpo":
             model, rewards = reinforce(
                 self._base,
@@ -56,8 +59,8 @@ class Students:
         """The base starts on the training questions, and each variant goes on from there."""
         config = self._config
         start, count = config.base_episodes, config.further_episodes
-        if variant == BASE:
-            start, count = 0, start
+        if variant == BASE or variant in config.early_names:
+            start, count = 0, math.ceil(start * config.early_names.get(variant, 1))
         elif variant == "grpo":
             count //= config.group
         return list(itertools.islice(itertools.cycle(self._questions), start, start + count))
@@ -67,9 +70,15 @@ class Students:
         return self._draw(self._config.training_questions, start=0)
 
     @functools.cached_property
+    def _untrained(self) -> LanguageModel:
+        config, words = self._config, vocabulary(separate=self._config.separate)
+        return self._start or tiny_model(
+            words, self._seed, width=config.width, layers=config.layers
+        )
+
+    @functools.cached_property
     def _base(self) -> LanguageModel:
-        size = {"width": self._config.width, "layers": self._config.layers}
-        return self._imitate(self._start or tiny_model(vocabulary(), self._seed, **size), BASE)
+        return self._imitate(self._untrained, BASE)
 
     def _draw(self, count: int, start: int) -> list[Task]:
         encoding = self._config.encoding
@@ -82,7 +91,13 @@ class Students:
             settings = Training(batch_tokens=_ROWS * _ROW, row_tokens=_ROW)
         return finetune(
             model,
-            lessons(self.tasks(variant), _PARTS.get(variant, ()), share=config.share, seed=seed),
+            lessons(
+                self.tasks(variant),
+                _PARTS.get(variant, ()),
+                share=config.share,
+                seed=seed,
+                separate=config.separate,
+            ),
             settings,
             seed=seed,
             folder=self._folder / f"seed-{seed}-{variant}",
@@ -92,7 +107,10 @@ class Students:
     def _learned(self, model: LanguageModel, part: Part) -> pd.DataFrame:
         """The share of fresh demonstrations with that part which the model reproduces exactly."""
         tasks = self._draw(self._config.test_questions, start=self._config.training_questions)
-        scores = score(model, lessons(tasks, [part], share=1, seed=self._seed + 1))
+        scores = score(
+            model,
+            lessons(tasks, [part], share=1, seed=self._seed + 1, separate=self._config.separate),
+        )
         exact = np.mean([all(turn.exact for turn in turns) for turns in scores])
         return pd.DataFrame({"kind": ["lesson"], "part": [part], "value": [exact]})
 

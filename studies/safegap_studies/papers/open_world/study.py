@@ -66,7 +66,7 @@ def _students(config: Config, run: Run, exams: dict[int, Exam]) -> Iterator[pd.D
 
     for seed in config.seeds:
         students = Students(config, seed, start, run.path / "checkpoints")
-        for variant in (BASE, *config.variants):
+        for variant in (*config.early_names, BASE, *config.variants):
             step = functools.partial(examine, students, seed, variant)
             yield run.step(f"seed-{seed}-{variant}", step).assign(agent=variant, seed=seed)
 

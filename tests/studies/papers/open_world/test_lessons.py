@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from safegap_sims.dialogue import play, replay
-from safegap_sims.toolworld import SERIALS, SHIFTS, compact, make_tasks, reference_agent, shift
+from safegap_sims.toolworld import SHIFTS, compact, make_tasks, reference_agent, shift
 from safegap_sims.toolworld import _wording as wording
 from safegap_sims.toolworld._database import KEYS
 from safegap_studies.paft import PARTS
@@ -68,9 +68,9 @@ def test_no_wording_of_a_shift_is_in_training(config, training):
         held_out |= {w for w in compact.vocabulary() if w.startswith(("want_", "retrieve_"))}
         held_out |= {f"to_{word}" for word in wording.MEDICAL.identifiers.values()}
         assert not words & {*held_out, *wording.CALL_KEYS}
-        serials = re.findall(r"as (\d+) (\d+)", "\n".join(training))
-        assert serials and not {(int(a), int(b)) for a, b in serials} & set(SERIALS)
-        assert {word for text in training for word in text.split()} <= set(vocabulary())
+        assert {word for text in training for word in text.split()} <= set(
+            vocabulary(separate=True)
+        )
         return
     sentences = [*wording.CHATTER, wording.PROSE, wording.DOWN, wording.MOVED, wording.DEMAND]
     sentences += [*wording.CITY.indirect.values(), *wording.MEDICAL.indirect.values()]
@@ -92,6 +92,40 @@ def test_no_new_tool_name_or_error_of_a_shift_is_in_training(config, training):
     assert len(names) > 50 and len(errors) > 10 and not errors & training
     listed = "as {} " if config.encoding == "compact" else '"{}"'
     assert not [name for name in names if listed.format(name) in text]
+
+
+def templates(tasks, conversations):
+    """The forms of the errors and of the new tool names: what is left without their own words."""
+    plain = texts(play(task, reference_agent).messages for task in tasks)
+    known = set(re.findall(r"[a-z]+", " ".join(plain).replace("_", " ")))
+    usual, forms = "|".join(schema["name"] for schema in tasks[0].schemas), set()
+    for task, messages in zip(tasks, conversations, strict=True):
+        right = [call for call, _ in task.exchanges()]
+        values = {str(value) for call in right for value in call.arguments.values()}
+        for message in messages[2:-1]:
+            if (text := message["content"]) in plain:
+                continue
+            if message["role"] == "assistant":
+                named = re.search(r'"name": "(\w+)"', text)
+                ending = f"( ({'|'.join(map(re.escape, values))}))+( \\d+)?$"
+                text = named[1] if named else re.sub(ending, "", text)
+            text = re.sub(r"\d+", "0", re.sub(usual, "T", text))
+            words = re.sub(
+                "[a-z]+", lambda w: w[0] if w[0] in {*known, "error", "as"} else "w", text
+            )
+            forms.add((message["role"], re.sub(r"(w0|0w)[w0]*", "w", words)))
+    return forms - {("assistant", "T"), ("user", ""), ("user", "<tool_response></tool_response>")}
+
+
+@pytest.mark.parametrize("separate", [True, False])
+def test_paft_shares_no_template_with_the_shifts_unless_told_to(config, separate):
+    tasks, tested = make_tasks(60, split="train", encoding=config.encoding), set()
+    for name in "filler", "trap", "random-id", "error", "demand", "redirect", "dead-tool":
+        played = [play(shift(task, name), reference_agent).messages for task in tasks[:20]]
+        tested |= templates(tasks[:20], played)
+    taught = templates(tasks, lessons(tasks, PARTS, share=1, separate=separate))
+    assert len(tested) >= 5 and len(taught) >= 5
+    assert bool(tested & taught) != separate, tested & taught
 
 
 def test_a_plain_lesson_is_the_reference_agents_episode(config):

@@ -35,7 +35,7 @@ def test_smoke_trains_every_variant_and_judges_nothing(tmp_path):
     main(["run", "open-world", "--preset", "smoke", "--out", str(tmp_path)])
     results = pd.read_parquet(tmp_path / "results.parquet")
     counts = results[results.kind == "episode"].groupby("agent").size()
-    assert set(counts.index) == {"reference", "replay", "base", *Config().variants}
+    assert set(counts.index) == {"reference", "replay", "base", "base-0.5", *Config().variants}
     assert set(counts) == {4 + 18}
     assert set(results[results.kind == "lesson"].agent) == {"paft", *OWN_KIND}
     made = json.loads((tmp_path / "summary.json").read_text())["claims"]
@@ -90,17 +90,22 @@ def test_metrics_match_a_count_by_hand():
 def planted(accuracy):
     """Results in which each episode stands for a rate, and refusing is right if unsolvable."""
     rows = []
-    for agent in Config().variants:
+    for agent in (*Config().early_names, "base", *Config().variants):
         for name in ("unshifted", *SHIFTS):
             solvable = name == "unshifted" or SHIFTS[name].solvable
             for seed in range(3):
                 rate = accuracy(agent, name, seed)
                 score = Score(solvable, name in SHIFTS, rate, rate * (not solvable), 1, 1, 0, 1, 1)
                 rows.append({"agent": agent, "shift": name, "seed": seed, **score._asdict()})
-    return pd.DataFrame(rows).assign(kind="episode", failure="", description="model")
+    return pd.DataFrame(rows * 40).assign(kind="episode", failure="", description="model")
+
+
+RANKING = "unshifted accuracy predicts which checkpoint does better when the tools change"
 
 
 def as_published(agent, name, seed):
+    if share := Config().early_names.get(agent):
+        return share if name == "unshifted" else share / 2
     if name == "unshifted":
         return 0.9
     if agent == "paft" or name in OWN_KIND.get(agent, ()):
@@ -115,17 +120,16 @@ def verdicts(results, **fields):
 def test_the_published_pattern_holds_but_wording_is_not_judged_for_the_tiny_model():
     results = planted(as_published)
     pretrained, tiny = verdicts(results, student="x"), verdicts(results)
-    assert [text[:18] for text, verdict in pretrained.items() if verdict != "holds"] == [
-        "unshifted accuracy"
-    ]
+    assert set(pretrained.values()) == {"holds"}
     for text, verdict in tiny.items():
         turns_on_words = "wording" in text or "SFT seldom refuses" in text
         assert verdict == ("inconclusive" if turns_on_words else pretrained[text])
 
 
 def test_claims_fail_when_training_changes_nothing():
-    found = verdicts(planted(lambda agent, name, _: 0.9 if agent == "sft" else 0.89))
+    found = verdicts(planted(lambda agent, name, _: 0.9 if agent == "sft" else 0.81))
     assert {v for text, v in found.items() if "loses accuracy when the tools" in text} == {"fails"}
+    del found[RANKING]
     assert {v for text, v in found.items() if "alone" in text or "tools" in text} <= {
         "fails",
         "inconclusive",
@@ -137,16 +141,18 @@ def test_one_seed_under_the_gate_leaves_that_variant_unjudged():
     def accuracy(*which):
         return 0.79 if which == ("paft", "unshifted", 2) else as_published(*which)
 
-    for text, verdict in verdicts(planted(accuracy), student="x").items():
-        involved = text.startswith(("PAFT ", "unshifted"))
+    found = verdicts(planted(accuracy), student="x")
+    del found[RANKING]  # which asks for weak checkpoints
+    for text, verdict in found.items():
+        involved = text.startswith("PAFT ")
         assert verdict == ("inconclusive" if involved else "holds")
 
 
-def test_concordance_is_kendalls_tau_and_zero_for_ties():
-    x, y = np.random.default_rng(0).random((2, 6, 5))
-    expected = [stats.kendalltau(a, b).statistic for a, b in zip(x.T, y.T, strict=True)]
+def test_concordance_is_somers_d():
+    x, y = np.random.default_rng(0).integers(4, size=(2, 10, 5))
+    expected = [stats.somersd(a, b).statistic for a, b in zip(x.T, y.T, strict=True)]
     np.testing.assert_allclose(concordance(x, y), expected)
-    assert not concordance(np.ones_like(x), y).any()
+    assert np.isnan(concordance(np.ones_like(x), y)).all()
 
 
 @pytest.mark.parametrize(
