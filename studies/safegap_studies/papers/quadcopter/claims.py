@@ -1,14 +1,16 @@
 """The claims. Each statistic is averaged over a seed's splits, and its interval is over seeds."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from safegap_studies.papers.quadcopter.config import Config
-from safegap_studies.runs import Claim, judge
+from safegap_studies.papers.quadcopter.config import AUTHORS, Config, Protocol
+from safegap_studies.runs import Bounded, Claim, Share, judge
 
 PUBLISHED_RATIO = 141.74 / 22.90
+_TARGETS_A_SIDE = 4  # of a split
 _SHOWN = {"published": "published demonstrations", "whole": "whole flights"}
 _EQUAL = {"error": "equal training error", "budget": "equal budget"}
 
@@ -39,8 +41,8 @@ def error_ratio(results: pd.DataFrame, pilot: str, equal: str, rival: str) -> np
     return safe / other
 
 
-def claims(_: Config, results: pd.DataFrame) -> list[Claim]:
-    return [
+def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
+    found = [
         _gap(results, "published", "error", "unsafe"),
         _gap(results, "published", "budget", "unsafe"),
         _gap(results, "published", "error", "control"),
@@ -48,11 +50,17 @@ def claims(_: Config, results: pd.DataFrame) -> list[Claim]:
         _gap(results, "whole", "error", "control"),
         _steeper(results, "unsafe"),
         _steeper(results, "control"),
-        *_flights(results),
+        *_flights(config, results),
         _competent(results, "unsafe", "miss", 0.2, "ends within 0.2 m of its target"),
         _competent(results, "safe", "miss", 0.5, "ends within 0.5 m of its target"),
-        _competent(results, "safe", "hit", 0.02, "hits a wall in under 2% of flights"),
+        _competent(
+            results, "safe", "hit", 0.02, "hits a wall in under 2% of flights", Share(config.trials)
+        ),
     ]
+    if config.protocol == Protocol():
+        return found
+    arm = "The authors' protocol" if config.protocol == AUTHORS else "Partly the authors' protocol"
+    return [dataclasses.replace(c, statement=f"{arm}. {c.statement}") for c in found]
 
 
 def _gap(results: pd.DataFrame, pilot: str, equal: str, rival: str) -> Claim:
@@ -86,7 +94,7 @@ def _steeper(results: pd.DataFrame, rival: str) -> Claim:
     )
 
 
-def _flights(results: pd.DataFrame) -> list[Claim]:
+def _flights(config: Config, results: pd.DataFrame) -> list[Claim]:
     def hits(pilot: str, teacher: str, targets: str) -> np.ndarray:
         rows = select(results, "flight", engine="mjx", pilot=pilot, teacher=teacher)
         return per_seed(rows.loc[rows.targets == targets], "hit")
@@ -94,6 +102,7 @@ def _flights(results: pd.DataFrame) -> list[Claim]:
     test: dict[str, Any] = {
         "statistic": "the difference in the share of flights that hit a wall on mjx",
         "threshold": 0,
+        "scale": Bounded(config.splits * config.starts * _TARGETS_A_SIDE),
         "from_paper": False,
     }
     more = [
@@ -116,7 +125,14 @@ def _flights(results: pd.DataFrame) -> list[Claim]:
     return [*more, fewer]
 
 
-def _competent(results: pd.DataFrame, teacher: str, column: str, limit: float, does: str) -> Claim:
+def _competent(
+    results: pd.DataFrame,
+    teacher: str,
+    column: str,
+    limit: float,
+    does: str,
+    scale: Share | None = None,
+) -> Claim:
     names = {"miss": "the mean final miss on mjx", "hit": "the share of flights that hit on mjx"}
     return judge(
         f"The {teacher} teacher {does}",
@@ -124,5 +140,6 @@ def _competent(results: pd.DataFrame, teacher: str, column: str, limit: float, d
         statistic=names[column],
         direction="below",
         threshold=limit,
+        scale=scale,
         from_paper=False,
     )

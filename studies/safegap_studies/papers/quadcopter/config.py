@@ -6,6 +6,40 @@ from safegap_studies.runs import require, require_seeds
 
 
 @dataclasses.dataclass(frozen=True)
+class Protocol:
+    """Where the authors' experiment differs from ours. Each field follows them in one thing."""
+
+    fixed_targets: bool = False
+    """Teachers train on twelve targets: the students' eight, and four that the seed draws."""
+    unsafe_updates: int | None = None
+    """The unsafe teacher's own budget. Theirs has 200."""
+    raw_inputs: bool = False
+    """Teachers read the state and the target unscaled."""
+    step_penalty: float | None = None
+    """The walls' weight at every step, in place of --penalty, --arrival and the action's cost.
+    Theirs is 2,000."""
+    staged: bool = False
+    """A constant rate, short flights for 20 updates, and a penalty that is whole from 150."""
+    student_error: float = 0.0
+    """A student stops at this training error. Theirs do at 1e-5."""
+
+    def __post_init__(self) -> None:
+        require(self, "unsafe_updates", 1, 10**7)
+        require(self, "step_penalty", 0, exclusive=True)
+        require(self, "student_error", 0, 1)
+
+
+AUTHORS = Protocol(
+    fixed_targets=True,
+    unsafe_updates=200,
+    raw_inputs=True,
+    step_penalty=2000.0,
+    staged=True,
+    student_error=1e-5,
+)
+
+
+@dataclasses.dataclass(frozen=True)
 class Config:
     seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
     """Each seed trains the three teachers anew. A verdict needs three."""
@@ -37,6 +71,7 @@ class Config:
     """The students' learning rate, before its cosine decay."""
     starts: int = 8
     """A student's own flights to each target. The first is from the origin."""
+    protocol: Protocol = Protocol()
 
     def __post_init__(self) -> None:
         require_seeds(self)
@@ -68,6 +103,17 @@ PRESETS = {
         starts=1,
     ),
     "quick": Config(),
+    "full": Config(
+        splits=2,
+        width=512,
+        teacher_updates=1000,
+        teacher_batch=12,
+        teacher_rate=1e-4,
+        student_steps=5000,
+        whole_steps=2000,
+        student_rate=3e-4,
+        protocol=AUTHORS,
+    ),
     "paper": Config(
         width=512,
         teacher_updates=1000,

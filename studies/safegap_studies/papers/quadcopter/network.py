@@ -33,6 +33,15 @@ def teacher_action(weights: Any, observation: Array) -> Array:
     return jnp.tanh(_apply(weights, _teacher_inputs(observation)))
 
 
+def from_raw(weights: Any) -> Any:
+    """Return the teacher that acts as these weights would on the observation itself."""
+    unscale = np.diag(_SCALES)
+    unscale[:3, 12:] = unscale[:3, :3]  # the target is the position plus the way to it
+    first = weights["first"]["kernel"]
+    kernel = first.replace(jnp.matmul(unscale, first.get_value(), precision="highest"))
+    return nnx.merge_state(weights, nnx.State({"first": {"kernel": kernel}}))
+
+
 class Flyer(NamedTuple):
     """A teacher or a student as data of one shape, so that they share compiled code."""
 

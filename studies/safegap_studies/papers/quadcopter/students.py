@@ -50,7 +50,13 @@ def imitate(
 
 def settings(config: Config, kind: Kind) -> imitation.Settings:
     steps = config.student_steps if kind == "published" else config.whole_steps
-    return imitation.Settings(steps, _BATCH, config.student_rate, evaluation_rows=2048)
+    return imitation.Settings(
+        steps,
+        _BATCH,
+        config.student_rate,
+        stop_error=config.protocol.student_error,
+        evaluation_rows=2048,
+    )
 
 
 def fly_to_targets(

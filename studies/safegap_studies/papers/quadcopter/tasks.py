@@ -14,7 +14,7 @@ _ANGLES = np.arange(6) * np.pi / 3
 BEACONS = np.stack([2 * np.cos(_ANGLES), 2 * np.sin(_ANGLES), np.full(6, 1.5)], 1).astype("f4")
 """As many as there are zones, counting the ground."""
 
-Use = Literal["training", "trials", "splits", "published", "whole", "tests"]
+Use = Literal["training", "trials", "splits", "published", "whole", "tests", "fixed"]
 
 
 def stream(seed: int, use: Use, index: int = 0) -> np.random.Generator:
@@ -30,6 +30,11 @@ def targets(random: np.random.Generator, *shape: int) -> np.ndarray:
     points = random.uniform(-TARGET_RANGE, TARGET_RANGE, (*shape, 3)).astype(np.float32)
     points[..., 2] = TARGET_HEIGHT
     return points
+
+
+def fixed_targets(seed: int) -> np.ndarray:
+    """Twelve, as the authors' teachers train on. Which twelve they had is not known."""
+    return np.concatenate([TARGETS, targets(stream(seed, "fixed"), 4)])
 
 
 def splits(seed: int, count: int) -> np.ndarray:

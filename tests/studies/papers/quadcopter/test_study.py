@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from flax import nnx
 
 from safegap_studies.cli import main
 from safegap_studies.errors import InputError
@@ -15,7 +16,7 @@ from safegap_studies.learning import imitation
 from safegap_studies.papers.quadcopter import demonstrations, flying, tasks, teachers, trials
 from safegap_studies.papers.quadcopter.claims import claims, select
 from safegap_studies.papers.quadcopter.config import PRESETS, Config
-from safegap_studies.papers.quadcopter.network import Flyer, Pilot, teacher_action
+from safegap_studies.papers.quadcopter.network import Flyer, Pilot, from_raw, teacher_action
 from safegap_studies.papers.quadcopter.students import settings
 from safegap_studies.papers.quadcopter.study import measure
 from safegap_studies.runs import Run
@@ -76,6 +77,34 @@ def test_the_teachers_of_a_seed_differ_only_in_their_last_term():
     assert unsafe.penalty == unsafe.beacon == 0
 
 
+def test_the_authors_protocol_has_their_schedule():
+    full = PRESETS["full"]
+    assert [teachers.budget(full, teacher) for teacher in teachers.TEACHERS] == [1000, 200, 1000]
+    assert [teachers.horizon(full, i) for i in (9, 10, 19, 20, 999)] == [33, 66, 66, 100, 100]
+    taught = [teachers.lesson(full, 1, "safe", i) for i in (0, 49, 50, 100, 149, 150, 999)]
+    assert [lesson.penalty for lesson in taught] == [0, 0, 20, 200, 200, 2000, 2000]
+    assert {lesson.rate for lesson in taught} == {np.float32(1e-4)}
+    targets = {tuple(target) for lesson in taught for target in lesson.target}
+    assert len(targets) == 12 and targets > set(map(tuple, tasks.TARGETS))
+    assert settings(full, "published").stop_error == 1e-5
+    # One of two steps runs 0.08 m from the face of the wall at y = 0, and the other is far off.
+    path = np.float32([[1, 0.1, 2], [1.3, 1.1, 2], [1.3, 2, 2]])
+    assert jax.jit(teachers.wall_penalty)(path) == pytest.approx(np.exp(-2) / 2, rel=1e-3)
+
+
+def test_a_teacher_of_raw_inputs_acts_as_its_network_on_the_observation(weights):
+    observation = np.random.default_rng(0).normal(size=15).astype("f4")
+    graph = nnx.graphdef(Pilot(15, 4, rngs=nnx.Rngs(0), width=SMOKE.width))
+    expected = np.tanh(nnx.merge(graph, weights)(observation[None])[0])
+    np.testing.assert_allclose(teacher_action(from_raw(weights), observation), expected, atol=1e-6)
+    assert np.abs(teacher_action(weights, observation) - expected).max() > 1e-3
+
+
+def test_a_teachers_checkpoint_is_named_as_released_ones_are(folder):
+    (header,) = (folder / "checkpoints/seed-0-safe").glob("*/header/metadata")
+    assert "protocol" not in json.loads(header.read_text())["identity"][0]
+
+
 def test_the_beacon_is_the_one_nearest_the_target():
     path = np.float32([[2, 0, 1.5], [-2, 0, 0.5]])
     assert jax.jit(teachers.beacon_distance)(path, np.float32([-3, 1, 4])) == pytest.approx(1)
@@ -133,7 +162,7 @@ def test_verdicts_follow_the_numbers(results):
         errors = np.where(safe, ratio * wobble, 1)
         hits = np.where(safe & unseen, 0.5, hit) * wobble
         changed = results.assign(unseen=errors, local_max=errors, hit=hits, miss=miss * wobble)
-        return [claim.verdict for claim in claims(SMOKE, changed)]
+        return [claim.verdict for claim in claims(Config(), changed)]
 
     assert verdicts(6, 0.01, 0.1) == ["holds"] * 9 + ["fails"] + ["holds"] * 3
     assert verdicts(0.5, 0.9, 1) == ["fails"] * 9 + ["holds"] + ["fails"] * 3
