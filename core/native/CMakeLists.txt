@@ -24,7 +24,8 @@ set_target_properties(safegap_native PROPERTIES PREFIX "" OUTPUT_NAME "kernel" S
 # The solvers are compiled once for each instruction set, and the handler chooses at run time. The
 # careful tier gains nothing from wider vectors, so `careful` may name a narrower set's.
 function(add_instruction_set name vector_bytes careful)
-  add_library(${name} OBJECT cpu/game.cc cpu/riccati.cc cpu/norm.cc cpu/derivatives.cc cpu/steepest.cc)
+  add_library(${name} OBJECT cpu/game.cc cpu/riccati.cc cpu/norm.cc cpu/derivatives.cc
+                             cpu/feedback.cc cpu/steepest.cc)
   if(name STREQUAL careful)
     target_sources(${name} PRIVATE cpu/careful.cc)
   endif()

@@ -6,7 +6,10 @@ namespace safegap {
 
 // In the order of `Kernel` in native.py. portable.py says what each one computes.
 // Those after kNorm are for the CPU alone.
-enum class Kernel { kRiccati, kLyapunov, kStein, kSolve, kPullBack, kGame, kNorm, kLeastPush, kLeastPull, kSteepest };
+enum class Kernel {
+  kRiccati, kLyapunov, kStein, kSolve, kPullBack, kGame, kNorm,
+  kLeastPush, kLeastPull, kSteepest, kH2Start, kProbe,
+};
 
 // A stack of row-major matrices. One that all tasks share has stride 0.
 struct Stack {
@@ -44,7 +47,7 @@ using CarefulRunner = void(const Job& job, long long task);
 #define SAFEGAP_DECLARE(isa)                                                              \
   namespace isa {                                                                         \
   Runner run_riccati, run_lyapunov, run_stein, run_solve, run_pull_back, run_game, run_norm; \
-  Runner run_least_push, run_least_pull, run_steepest;                                    \
+  Runner run_least_push, run_least_pull, run_steepest, run_h2_start, run_probe;           \
   CarefulRunner careful_riccati, careful_lyapunov, careful_game, careful_norm;            \
   }
 SAFEGAP_DECLARE(baseline)

@@ -7,7 +7,9 @@ from safegap._control.kernels.backend import backend
 from safegap._control.results import (
     FilterResult,
     H2NormResult,
+    H2SynthesisResult,
     HinfResult,
+    HinfSynthesisResult,
     LyapunovResult,
     NormResult,
     RiccatiResult,
@@ -21,6 +23,7 @@ from safegap._control.synthesis.h2 import h2_norm
 from safegap._control.synthesis.lqe import lqe
 from safegap._control.synthesis.lqr import lqr
 from safegap._control.synthesis.models import c2d, linearize
+from safegap._control.synthesis.output_feedback import h2syn, hinfsyn
 from safegap._control.system import System
 
 if TYPE_CHECKING:
@@ -29,7 +32,9 @@ if TYPE_CHECKING:
 __all__ = [
     "FilterResult",
     "H2NormResult",
+    "H2SynthesisResult",
     "HinfResult",
+    "HinfSynthesisResult",
     "LyapunovResult",
     "NormResult",
     "RiccatiResult",
@@ -44,9 +49,11 @@ __all__ = [
     "dare",
     "dlyap",
     "h2_norm",
+    "h2syn",
     "hacking",
     "hinf",
     "hinf_norm",
+    "hinfsyn",
     "linearize",
     "lipschitz",
     "lqe",

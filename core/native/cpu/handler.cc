@@ -31,13 +31,13 @@ namespace {
 
 struct InstructionSet {
   const char* name;
-  Runner* runners[10];  // by `Kernel`
+  Runner* runners[12];  // by `Kernel`
 };
 
 #define SAFEGAP_INSTRUCTION_SET(isa)                                                     \
   InstructionSet{#isa, {isa::run_riccati, isa::run_lyapunov, isa::run_stein, isa::run_solve, \
                         isa::run_pull_back, isa::run_game, isa::run_norm, isa::run_least_push, \
-                        isa::run_least_pull, isa::run_steepest}}
+                        isa::run_least_pull, isa::run_steepest, isa::run_h2_start, isa::run_probe}}
 
 // The widest that the processor has, unless SAFEGAP_ISA names a narrower one.
 InstructionSet choose_instruction_set() {

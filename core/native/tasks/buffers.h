@@ -24,7 +24,7 @@ inline ffi::Error describe(int32_t kernel, ffi::RemainingArgs args, ffi::Remaini
                            long long& count) {
   const auto invalid = [] { return ffi::Error::InvalidArgument("safegap: malformed operands"); };
   if (args.empty() || results == 0 || args.size() > kMostStacks || results > kMostStacks) return invalid();
-  if (kernel < 0 || kernel > static_cast<int>(Kernel::kSteepest)) return invalid();
+  if (kernel < 0 || kernel > static_cast<int>(Kernel::kProbe)) return invalid();
   const ffi::AnyBuffer first = *rets.get<ffi::AnyBuffer>(0).value();
   const ffi::DataType type = first.element_type();
   if ((type != ffi::F64 && type != ffi::F32) || first.dimensions().size() == 0) return invalid();

@@ -90,21 +90,31 @@ class FilterResult(_Outcome):
     """The covariance of `x − x̂`."""
 
 
-@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SynthesisResult(_Outcome):
-    """The result of `h2syn` or `hinfsyn`."""
-
+class _Synthesis(_Outcome):
     K: System
     """The controller of `u = K y`, with as many states as the plant."""
     closed_loop: System
-    """From w to z. Its state is the plant's, then the controller's."""
-    value: Float[Array, "*tasks"]
-    """The closed loop's norm, H₂ or H∞, on the plant as it was given."""
+    """From w to z, on the plant as it was given. Its state is the plant's, then K's."""
     regularization: Float[Array, "*tasks"]
     """The relative weight on u, and noise on y, that the design added. It is 0 if none was."""
-    gamma: Float[Array, "*tasks"] | None = None
-    """Of `hinfsyn`: the level that `value` is certified not to exceed."""
-    gamma_lower: Float[Array, "*tasks"] | None = None
-    """Of `hinfsyn`: a level that no controller can beat. It is kept under `INFEASIBLE`,
-    `NEEDS_SLACK` and `INACCURATE` too."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class H2SynthesisResult(_Synthesis):
+    """The result of `h2syn`."""
+
+    value: Float[Array, "*tasks"]
+    """The closed loop's H₂ norm."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HinfSynthesisResult(_Synthesis):
+    """The result of `hinfsyn`."""
+
+    gamma: Float[Array, "*tasks"]
+    """The closed loop is stable, and its H∞ norm is at most this."""
+    gamma_lower: Float[Array, "*tasks"]
+    """A level that no controller can beat. It is kept under `INFEASIBLE` and `INACCURATE` too."""

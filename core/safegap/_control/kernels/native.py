@@ -22,7 +22,7 @@ class Kernel(enum.IntEnum):
     """As `Kernel` in job.h. The functions below have these names."""
 
     RICCATI, LYAPUNOV, STEIN, SOLVE, PULL_BACK, GAME, NORM = range(7)
-    LEAST_PUSH, LEAST_PULL, STEEPEST = range(7, 10)
+    LEAST_PUSH, LEAST_PULL, STEEPEST, H2_START, PROBE = range(7, 12)
 
 
 EVERYWHERE = tuple(kernel for kernel in Kernel if kernel <= Kernel.NORM)
@@ -107,6 +107,19 @@ class Kernels(NamedTuple):
         strips = -(-x.shape[2] // _STRIP)
         results = [jax.ShapeDtypeStruct((strips,), t) for t in (x.dtype, jnp.int32, jnp.int32)]
         return self.call(Request(Kernel.STEEPEST), [x, y], results)
+
+    def h2_start(self, X: Array, system: Array, ridge: Array) -> Sequence[Array]:
+        """As `_Start` in synthesis/feedback/h2_start.py."""
+        n, m = X.shape[1], ridge.shape[2]
+        p = system.shape[2] - n - m
+        results = [(n, n), (3 * n, n), (n, p), (n, p), (p, p), (1, n), (m, m), (1, 1)]
+        return self._run(Request(Kernel.H2_START), [X, system, ridge], results)
+
+    def probe(self, *stacks: Array) -> Sequence[Array]:
+        """As `_Probe` in synthesis/feedback/probe.py."""
+        square = stacks[0].shape[1:]
+        results = [square] if len(stacks) == 7 else [square, square, (1, 5)]
+        return self._run(Request(Kernel.PROBE), stacks, results)
 
     def _some(
         self,

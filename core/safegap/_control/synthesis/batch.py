@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 @dataclasses.dataclass(frozen=True)
 class Formula(Operation):
-    """An operation in JAX alone. It sees the whole batch under `vmap`, and works tile by tile."""
+    """An operation in JAX, unless the CPU has a kernel for it. Even under `vmap` it sees the whole
+    batch, and works tile by tile."""
 
     kernel = "formula"
     backend: str = dataclasses.field(default="portable", kw_only=True)
@@ -33,7 +34,7 @@ class Formula(Operation):
         return plan(stacks, jax.default_backend() == "cpu").each_tile(self.tile, stacks)
 
     def evaluate(self, kernel: Kernel, *stacks: Array) -> Sequence[Array]:
-        return self.formula(*stacks)
+        return kernel(*stacks)
 
 
 class Verdict(NamedTuple):
@@ -45,9 +46,9 @@ class Verdict(NamedTuple):
         return self._asdict() | {"ok": self.status == Status.OK}
 
 
-def first_cause(*causes: tuple[Array, Any]) -> Array:
-    """The status of the first condition that holds, or OK."""
-    status = jnp.int32(Status.OK)
+def first_cause(*causes: tuple[Array, Any], otherwise: Any = Status.OK) -> Array:
+    """The status of the first condition that holds."""
+    status = jnp.asarray(otherwise, jnp.int32)
     for holds, cause in reversed(causes):
         status = jnp.where(holds, jnp.asarray(cause, jnp.int32), status)
     return status
@@ -58,11 +59,15 @@ def finite(*stacks: Array) -> Array:
     return functools.reduce(jnp.logical_and, each)
 
 
-def kept(where: Array, values: T, otherwise: float = np.nan) -> T:
-    """Replace whole tasks of every leaf."""
+def chosen(where: Array, new: T, old: T) -> T:
+    """Choose whole tasks of every leaf."""
     return jax.tree.map(
-        lambda x: jnp.where(where.reshape(-1, *[1] * (x.ndim - 1)), x, otherwise), values
+        lambda a, b: jnp.where(where.reshape(-1, *[1] * (a.ndim - 1)), a, b), new, old
     )
+
+
+def kept(where: Array, values: T, otherwise: float = np.nan) -> T:
+    return chosen(where, values, jax.tree.map(lambda _: otherwise, values))
 
 
 def task_by_task(

@@ -1,0 +1,1 @@
+"""The steps of `h2syn` and `hinfsyn`. `ladder.py` drives them."""
