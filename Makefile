@@ -43,6 +43,7 @@ sanitize: install
 bench: install
 	$(INSTALL) --quiet --constraint constraints.txt contrax || echo "skipping contrax"
 	$(BIN)/python benchmarks/solvers.py
+	$(BIN)/python benchmarks/synthesis.py
 	$(BIN)/python benchmarks/reference_cases.py
 	$(BIN)/python benchmarks/accuracy.py
 

@@ -44,7 +44,7 @@ def speed(n: int) -> dict[str, Any]:
         elapsed, found = harness.seconds(lambda x: list(map(by_slicot, plants, x)), levels)
         row[f"sb10ad from {name}, us"] = 1e6 * elapsed / _LOOPED
     loops = (P.to_control().lft(K, 2, 2) for P, (_, K) in zip(plants, found, strict=True))
-    row["sb10ad's unstable loops"] = sum(hinf_norm(loop) == np.inf for loop in loops)
+    row["sb10ad's unstable loops"] = sum(bool(hinf_norm(loop) == np.inf) for loop in loops)
     return row
 
 

@@ -8,6 +8,7 @@ from scipy.spatial.distance import pdist
 
 import oracles
 import safegap as sg
+from feedback_plants import gaussian, hinf_norm, loop_of
 from safegap._control.kernels.native import CPU as native
 
 pytestmark = pytest.mark.parametrize("backend", ["native"], indirect=True)
@@ -100,6 +101,15 @@ def test_the_least_level_and_its_rule_against_differences(backend, size, tasks):
         )
     inner = sum((a * b).sum() for a, b in zip(pulled, direction, strict=True))
     assert inner == pytest.approx(sum((x**2).sum() for x in slopes), rel=1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tasks", "n"), [(1, 9), (19, 3)])
+def test_output_feedback_against_slicots_norm(backend, tasks, n):
+    P = gaussian(np.random.default_rng(3), tasks, n)
+    P, result = jax.device_get((P, sg.hinfsyn(P, 2, 2)))
+    for i in range(tasks):
+        assert result.gamma_lower[i] <= hinf_norm(loop_of(P[i], result.K[i])) <= result.gamma[i]
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

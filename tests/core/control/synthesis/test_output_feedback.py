@@ -1,4 +1,4 @@
-"""`h2syn` and `hinfsyn`. Tasks of one shape share a call, since compiling takes most of the time."""
+"""`h2syn` and `hinfsyn`. Tasks of one shape share a call, since compiling takes the time."""
 
 import control
 import jax
