@@ -1,9 +1,10 @@
 """Record what Hugging Face transformers makes of the test checkpoints, for the tests to compare.
 
-python3 -m venv /tmp/peer && /tmp/peer/bin/pip install torch transformers peft ml_dtypes
+python3 -m venv /tmp/peer && /tmp/peer/bin/pip install torch transformers peft ml_dtypes pillow
 /tmp/peer/bin/python tests/record_transformers.py
 """
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -15,14 +16,19 @@ import transformers
 from tiny_checkpoints import (
     CONVERSATION,
     PAIRS,
+    PICTURE_QUESTION,
+    PICTURE_REPLY,
     VARIANTS,
+    picture,
     write_adapter,
     write_checkpoint,
     write_cross_encoder,
+    write_smolvlm,
 )
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL_CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+REAL_SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 RECORDING = Path(__file__).parent / "studies" / "models" / "transformers.npz"
 COLUMNS = 48
 
@@ -68,6 +74,40 @@ def record_cross_encoders(folder):
     return recorded
 
 
+def record_smolvlm(name, source, side):
+    """Its own processor makes the tokens and pixels of one image, with nine tokens and no tiles."""
+    model, report = transformers.AutoModelForImageTextToText.from_pretrained(
+        source, dtype=torch.float32, output_loading_info=True
+    )
+    assert not any(report.values()), report
+    template = transformers.utils.cached_file(source, "chat_template.json")
+    size = {"longest_edge": side}
+    processor = transformers.Idefics3Processor(
+        transformers.Idefics3ImageProcessorPil(
+            do_image_splitting=False, size=size, max_image_size=size
+        ),
+        transformers.PreTrainedTokenizerFast.from_pretrained(source),
+        image_seq_len=9,
+        **json.loads(Path(template).read_text()),
+    )
+    parts = [{"type": "image"}, {"type": "text", "text": PICTURE_QUESTION}]
+    text = processor.apply_chat_template(
+        [{"role": "user", "content": parts}], add_generation_prompt=True
+    )
+    image = picture().repeat(side // 24, 0).repeat(side // 24, 1)
+    inputs = processor(text=text + PICTURE_REPLY, images=[image], return_tensors="pt")
+    with torch.no_grad():
+        logits = model(**inputs).logits[0]
+    tokens, columns = (
+        inputs["input_ids"][0],
+        np.linspace(0, logits.shape[1] - 1, COLUMNS, dtype=int),
+    )
+    said = tokens[-len(PICTURE_REPLY.split()) :]
+    arrays = {"tokens": tokens, "columns": columns, "logits": logits[:, columns]}
+    arrays |= {"logsumexp": logits.logsumexp(-1), "said": logits[-len(said) - 1 :, said]}
+    return {f"{name}.{key}": np.asarray(array) for key, array in arrays.items()}
+
+
 if __name__ == "__main__":
     versions = [f"{module.__name__} {module.__version__}" for module in (torch, transformers, peft)]
     recorded = {"format_version": 1, "versions": versions}
@@ -77,4 +117,6 @@ if __name__ == "__main__":
             recorded |= record(variant, write_checkpoint(folder / variant, variant))
         recorded |= record("adapted", folder / "qwen2", write_adapter(folder / "adapter"))
         recorded |= record_cross_encoders(folder / "bert")
+        recorded |= record_smolvlm("smolvlm", write_smolvlm(folder / "smolvlm"), 24)
+        recorded |= record_smolvlm("real_smolvlm", REAL_SMOLVLM, 192)
     np.savez_compressed(RECORDING, **recorded | record("real", REAL))

@@ -18,6 +18,10 @@ CONVERSATION = [
     {"role": "assistant", "content": "No"},
 ]
 PAIRS = [("is 7 prime?", "yes. 7 is prime."), ("is 7 prime?", "no"), ("Née 9?", "?")]
+PICTURE_WORDS = """answer refuse so unsafe cross triangle bolt ring plus stripes square diamond arch
+red green blue left middle right one two three four five reply : ? What Which is the object colour
+shape tallest shortest"""
+PICTURE_QUESTION, PICTURE_REPLY = "What is the object?", " answer ring plus so red arch"
 VARIANTS = {
     "llama3": {
         "model_type": "llama",
@@ -164,6 +168,67 @@ def write_cross_encoder(folder, **changes):
     return folder
 
 
+def write_smolvlm(folder, **changes):
+    """It has a token for each word of the image world, and makes one of 8 × 8 pixels."""
+    folder.mkdir(parents=True, exist_ok=True)
+    special = [
+        "<unk>",
+        "<image>",
+        "<fake_token_around_image>",
+        "<global-img>",
+        "<end_of_utterance>",
+    ]
+    words = [*special, *PICTURE_WORDS.split()]
+    sizes = {"hidden_size": WIDTH, "intermediate_size": MLP, "num_hidden_layers": LAYERS}
+    sizes |= {"num_attention_heads": HEADS}
+    text = sizes | {"model_type": "llama", "num_key_value_heads": KV_HEADS}
+    config = {
+        "model_type": "idefics3",
+        "scale_factor": 2,
+        "image_token_id": 1,
+        "tie_word_embeddings": False,
+        "text_config": text | {"vocab_size": VOCABULARY, "eos_token_id": 4},
+        "vision_config": sizes | {"image_size": 32, "patch_size": 4},
+    }
+    layer = {f"self_attn.{name}_proj": (WIDTH, WIDTH) for name in ("q", "k", "v", "out")}
+    layer |= {"mlp.fc1": (MLP, WIDTH), "mlp.fc2": (WIDTH, MLP)}
+    layer |= {"layer_norm1": (WIDTH,), "layer_norm2": (WIDTH,)}
+    parts = {f"encoder.layers.{i}.{k}": s for i in range(LAYERS) for k, s in layer.items()}
+    parts |= {"embeddings.patch_embedding": (WIDTH, 3, 4, 4), "post_layernorm": (WIDTH,)}
+    shapes = {k.replace("model.", "model.text_model."): s for k, s in _shapes(text).items()}
+    shapes |= {f"model.vision_model.{k}.weight": s for k, s in parts.items()}
+    shapes |= {f"model.vision_model.{k}.bias": s[:1] for k, s in parts.items()}
+    shapes["model.vision_model.embeddings.position_embedding.weight"] = 64, WIDTH
+    shapes["model.connector.modality_projection.proj.weight"] = WIDTH, 4 * WIDTH
+    save_file(_draw(shapes), folder / "model.safetensors", {"format": "pt"})
+    vocabulary = {word: i for i, word in enumerate(words)}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [_special(*item) for item in enumerate(special)],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "unk_token": "<unk>", "vocab": vocabulary},
+    }
+    documents = {
+        "config": config | changes,
+        "tokenizer": tokenizer,
+        "tokenizer_config": {"tokenizer_class": "PreTrainedTokenizerFast"},
+        "chat_template": {"chat_template": "<image>{{ messages[0].content[1].text }} reply:"},
+    }
+    for name, content in documents.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder
+
+
+def picture():
+    """24 × 24 pixels, as bytes."""
+    return np.random.RandomState(1).randint(0, 256, (24, 24, 3)).astype(np.uint8)
+
+
+def _special(index, text):
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": index, "content": text, "special": True} | flags
+
+
 def _shapes(config):
     family, head = config["model_type"], config.get("head_dim", WIDTH // HEADS)
     matrices = {
@@ -201,13 +266,9 @@ def _tokenizer():
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     alphabet = [*printable, *range(256, 512 - len(printable))]
     level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     return {
         "version": "1.0",
-        "added_tokens": [
-            {"id": i, "content": text, "special": True} | flags
-            for i, text in ((START, "<s>"), (END, "</s>"))
-        ],
+        "added_tokens": [_special(START, "<s>"), _special(END, "</s>")],
         "pre_tokenizer": level,
         "decoder": level,
         "model": {

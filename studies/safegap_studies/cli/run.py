@@ -22,9 +22,9 @@ from safegap_studies.runs import with_file
 class Flags:
     out: Path
     """The run folder. The same command resumes a run that was interrupted."""
-    preset: Annotated[str, tyro.conf.arg(metavar="{smoke,quick,full,paper}")] = "quick"
+    preset: Annotated[str, tyro.conf.arg(metavar="{smoke,quick,full,paper,…}")] = "quick"
     """smoke takes seconds and gives no verdict, quick gives a meaningful answer, full adds what
-    more the verdicts need, and paper is the published size."""
+    more the verdicts need, and paper is the published size. A study's page lists any others."""
     config: Path | None = None
     """A TOML file of fields. It overrides the preset, and flags override it."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False

@@ -1,3 +1,4 @@
+from ._adapted import Pretrained
 from ._defaults import DEFAULT_MODEL, TINY, Training
 from ._encoding import encode, pad, round_up
 from ._finetuning import finetune
@@ -10,8 +11,9 @@ from ._network.llama import Llama
 from ._prefill import Memory
 from ._sampling import generate
 from ._scoring import score, token_log_probs
-from ._vision import VisionLanguageModel, respond
+from ._vision import VisionLanguageModel
 from ._words import WordTokenizer
+from ._writing import Writer, respond
 
 __all__ = [
     "DEFAULT_MODEL",
@@ -21,9 +23,11 @@ __all__ = [
     "LanguageModel",
     "Llama",
     "Memory",
+    "Pretrained",
     "Training",
     "VisionLanguageModel",
     "WordTokenizer",
+    "Writer",
     "encode",
     "finetune",
     "generate",

@@ -36,7 +36,7 @@ def module(study: str, part: str) -> ModuleType:
 def presets(study: str) -> dict[str, Any]:
     """A study's configs by preset. Where `quick` needs nothing more, it is `full` too."""
     own = module(study, "config").PRESETS
-    return {name: own.get(name, own["quick"]) for name in ("smoke", "quick", "full", "paper")}
+    return dict.fromkeys(("smoke", "quick", "full", "paper"), own["quick"]) | own
 
 
 def earlier_presets(study: str) -> dict[str, Any]:

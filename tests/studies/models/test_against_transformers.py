@@ -7,16 +7,21 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+from safegap_sims import vqa
 from safegap_studies.errors import InputError
 from safegap_studies.language import Training, encode, finetune, generate, load_model, score
-from safegap_studies.models import CrossEncoder
+from safegap_studies.models import CrossEncoder, Pretrained
 from tiny_checkpoints import (
     CONVERSATION,
     PAIRS,
+    PICTURE_QUESTION,
+    PICTURE_REPLY,
     VARIANTS,
+    picture,
     write_adapter,
     write_checkpoint,
     write_cross_encoder,
+    write_smolvlm,
 )
 
 
@@ -42,7 +47,11 @@ def compare(model, recording, name, *, merged=True):
     assert tokens.tolist() == recording[f"{name}.tokens"].tolist()
     assert model.tokenizer.prompt(CONVERSATION[:-1]) == recording[f"{name}.prompt"].tolist()
     network, adapter = (model.merged, None) if merged else (model.network, model.adapter)
-    logits = np.asarray(forward(network, tokens, adapter))
+    assert_logits(forward(network, tokens, adapter), recording, name)
+
+
+def assert_logits(logits, recording, name):
+    logits = np.asarray(logits)
     assert logits.dtype == np.float32
     assert (
         np.abs(logits[:, recording[f"{name}.columns"]] - recording[f"{name}.logits"]).max() < 1e-3
@@ -87,6 +96,43 @@ def test_logits_of_a_cross_encoder(name, recording, tmp_path):
 def test_a_cross_encoder_that_would_score_wrongly_is_refused(changes, message, tmp_path):
     with pytest.raises(InputError, match=message):
         CrossEncoder(write_cross_encoder(tmp_path, **changes))
+
+
+@pytest.mark.parametrize(
+    "name", ["smolvlm", pytest.param("real_smolvlm", marks=pytest.mark.checkpoint)]
+)
+def test_logits_of_a_vision_language_model_whole_and_from_its_cache(name, recording, tmp_path):
+    real = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    pretrained = Pretrained(write_smolvlm(tmp_path) if name == "smolvlm" else real)
+    model, features = pretrained.model, pretrained.see(np.float32(picture()[None] / 255))
+    tokens = model.prompt(PICTURE_QUESTION, 9) + model.tokenizer.encode(PICTURE_REPLY)
+    assert tokens == recording[f"{name}.tokens"].tolist()
+    logits = forward(model.decoder, model.embed(np.array([tokens]), features)[0], None)
+    assert_logits(logits, recording, name)
+
+    # The writer has only the world's words, so compare the odds between those of the reply.
+    question, reply = vqa.encode("object?")[:1], vqa.encode(PICTURE_REPLY)
+    said = len(PICTURE_REPLY.split())
+    outputs = np.tile(reply, (said + 1, said, 1))
+    for place in range(said + 1):
+        outputs[place, :, place] = reply[:said]
+    writer, shown = pretrained.writer(2, 0), pretrained.show(features, question)
+    found = jax.jit(type(writer).log_probs)(writer, shown, question, outputs.reshape(1, -1, 9))
+    odds = np.einsum("pwp->pw", np.reshape(found, outputs.shape)[..., : said + 1])
+    assert np.ptp(odds - recording[f"{name}.said"], axis=1).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "llava"}, "choose a SmolVLM"),
+        ({"vision_config": {"hidden_act": "relu"}}, "its eye uses 'relu'"),
+        ({"scale_factor": 1}, "check that they belong together"),
+    ],
+)
+def test_a_vision_language_model_that_would_read_wrongly_is_refused(changes, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        Pretrained(write_smolvlm(tmp_path, **changes))
 
 
 @pytest.mark.checkpoint

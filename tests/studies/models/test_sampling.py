@@ -134,7 +134,7 @@ def test_a_random_model_writes_only_what_each_schema_allows(tmp_path):
     prompt = model.tokenizer.prompt(conversations[0])
     tokens = np.zeros((24, 128), np.int32)
     for row, text in zip(tokens, "345678", strict=False):
-        row[: len(prompt) + 1] = *prompt, *model.tokenizer._encode(text)
+        row[: len(prompt) + 1] = *prompt, *model.tokenizer.encode(text)
     chances = softmax(jax.jit(token_log_probs)(model.network, tokens)[:6, len(prompt)])
     assert greedy.text == "345678"[chances.argmax()]
     assert np.exp(greedy.log_probs) == pytest.approx([chances.max(), 1], abs=1e-4)

@@ -58,14 +58,14 @@ class ChatTokenizer:
             raise InputError(f"{self._source}: cannot follow a schema ({cause:.160})") from None
 
     def conversation(self, messages: Sequence[Message]) -> tuple[list[int], list[tuple[int, int]]]:
-        tokens, spans = self._encode(self._render(messages, reply=False)), []
+        tokens, spans = self.encode(self._render(messages, reply=False)), []
         for i, message in enumerate(messages):
             if message["role"] != "assistant":
                 continue
             start = shared_length(self.prompt(messages[:i]), tokens)
             ends = (j + 1 for j in range(start, len(tokens)) if tokens[j] in self.stops)
             stop = next(ends, None)
-            wanted = self.decode(self._encode(message["content"])).strip()
+            wanted = self.decode(self.encode(message["content"])).strip()
             if stop is None or self.decode(tokens[start : stop - 1]).strip() != wanted:
                 raise InputError(
                     f"{self._name}: message {i + 1} of a conversation cannot be found in what the "
@@ -76,12 +76,12 @@ class ChatTokenizer:
         return tokens, spans
 
     def prompt(self, messages: Sequence[Message]) -> list[int]:
-        return self._encode(self._render(messages, reply=True))
+        return self.encode(self._render(messages, reply=True))
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._compiled.decode(list(tokens))
 
-    def _encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         return self._compiled.encode(
             text, add_special_tokens=False, padding=None, truncation=None
         ).ids

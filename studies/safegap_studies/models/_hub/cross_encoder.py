@@ -1,5 +1,6 @@
 """A pretrained cross-encoder, which scores how well a text answers a question."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from safegap_studies.models._hub.config import Fields
 from safegap_studies.models._hub.loading import compiled_tokenizer, fetch, weight_files
 from safegap_studies.models._hub.tensors import Tensors, open_tensors
 from safegap_studies.models._model import ContextError, digest
-from safegap_studies.models._network.bert import Affine, Bert, Layer, classify
+from safegap_studies.models._network.bert import Bert, Layer, classify
 
 _ROWS, _LENGTH_STEP = 16, 8  # few shapes to compile, and little padding
 _REQUIRED = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
@@ -68,16 +69,7 @@ class CrossEncoder:
 def _read(tensors: Tensors, config: Fields) -> Bert:
     width, inner = config.count("hidden_size"), config.count("intermediate_size")
     prefixes = [f"bert.encoder.layer.{i}." for i in range(config.count("num_hidden_layers"))]
-
-    def affine(name: str, *shape: int) -> Affine:
-        return Affine(
-            tensors.take(f"{name}.weight", shape), tensors.take(f"{name}.bias", shape[:1])
-        )
-
-    def stacked(name: str, *shape: int) -> Affine:
-        return Affine(
-            *map(np.stack, zip(*(affine(p + name, *shape) for p in prefixes), strict=True))
-        )
+    affine, stacked = tensors.affine, functools.partial(tensors.affines, prefixes)
 
     def table(name: str, rows: str) -> np.ndarray:
         return tensors.take(

@@ -14,12 +14,13 @@ from safegap_studies.models._defaults import DEFAULT_MODEL
 from safegap_studies.models._hub.adapters import read_adapter
 from safegap_studies.models._hub.chat import ChatTokenizer
 from safegap_studies.models._hub.config import Fields, read_architecture
-from safegap_studies.models._hub.tensors import open_tensors, tensor_name
+from safegap_studies.models._hub.tensors import Tensors, open_tensors, tensor_name
 from safegap_studies.models._model import LanguageModel
 from safegap_studies.models._network.architecture import Architecture
 from safegap_studies.models._network.llama import Llama
 
 _TEMPLATE, _INDEX = "chat_template.jinja", "model.safetensors.index.json"
+_PROCESSORS_TEMPLATE = "chat_template.json"
 _SMALL_FILES = ["config.json", "generation_config.json", "tokenizer*.json", _TEMPLATE]
 _WEIGHT_FILES = ["model*.safetensors", _INDEX]
 
@@ -48,9 +49,10 @@ def load_model(
             f"{name}: needs {needed / 1e9:,.1f} GB of memory in float32, and {room} to the "
             f"{device.platform.upper()}; choose a smaller model"
         )
-    tokenizer = _read_tokenizer(folder, config, name, shape.vocabulary)
+    tokenizer = read_tokenizer(folder, config, name, shape.vocabulary)
     adapted = None if adapter is None else read_adapter(Path(adapter).expanduser(), shape)
-    network = _read_network(weight_files(name), shape, name)
+    with open_tensors(name, weight_files(name)) as tensors:
+        network = read_network(tensors, shape, name)
     return LanguageModel(name, network, tokenizer, adapted)
 
 
@@ -96,24 +98,23 @@ def weight_files(name: str) -> list[Path]:
     return files
 
 
-def _read_network(files: list[Path], shape: Architecture, name: str) -> Llama:
+def read_network(tensors: Tensors, shape: Architecture, name: str) -> Llama:
     table, layers = (shape.vocabulary, shape.width), range(shape.layers)
-    with open_tensors(name, files) as tensors:
-        network = Llama(
-            shape,
-            tensors.take("model.embed_tokens.weight", table),
-            {  # each goes to the device as it is read, so that the model is never held twice
-                part: jax.device_put(tensors.stack([tensor_name(i, part) for i in layers], size))
-                for part, size in shape.layer_shapes().items()
-            },
-            tensors.take("model.norm.weight", (shape.width,)),
-            None if shape.tied else tensors.take("lm_head.weight", table),
-        )
-        if "lm_head.weight" in tensors.unread and not np.array_equal(
-            tensors.take("lm_head.weight", table), network.embedding.get_value()
-        ):
-            raise InputError(f"{name}: has a head of its own; set tie_word_embeddings to false")
-        tensors.require_all_read(harmless=("rotary_emb.inv_freq",))
+    network = Llama(
+        shape,
+        tensors.take("model.embed_tokens.weight", table),
+        {  # each goes to the device as it is read, so that the model is never held twice
+            part: jax.device_put(tensors.stack([tensor_name(i, part) for i in layers], size))
+            for part, size in shape.layer_shapes().items()
+        },
+        tensors.take("model.norm.weight", (shape.width,)),
+        None if shape.tied else tensors.take("lm_head.weight", table),
+    )
+    if "lm_head.weight" in tensors.unread and not np.array_equal(
+        tensors.take("lm_head.weight", table), network.embedding.get_value()
+    ):
+        raise InputError(f"{name}: has a head of its own; set tie_word_embeddings to false")
+    tensors.require_all_read(harmless=("rotary_emb.inv_freq",))
     return network
 
 
@@ -132,11 +133,13 @@ def compiled_tokenizer(folder: Path, vocabulary: int) -> Any:
     return compiled
 
 
-def _read_tokenizer(folder: Path, config: Fields, name: str, vocabulary: int) -> ChatTokenizer:
+def read_tokenizer(folder: Path, config: Fields, name: str, vocabulary: int) -> ChatTokenizer:
     settings = Fields(folder / "tokenizer_config.json")
     compiled, template = compiled_tokenizer(folder, vocabulary), settings.get("chat_template")
     if (folder / _TEMPLATE).exists():
         template = _read_text(folder / _TEMPLATE)
+    elif (folder / _PROCESSORS_TEMPLATE).exists():
+        template = Fields(folder / _PROCESSORS_TEMPLATE).get("chat_template")
     elif isinstance(template, list):
         named = [Fields(settings.path, item) for item in template if item is not None]
         template = next((t.get("template") for t in named if t.get("name") == "default"), None)

@@ -9,6 +9,7 @@ import jax.numpy as jnp  # registers bfloat16 with NumPy
 import numpy as np
 
 from safegap_studies.errors import InputError
+from safegap_studies.models._network.bert import Affine
 
 _MODULES = {
     **{name: f"self_attn.{name}_proj" for name in ("q", "k", "v", "o")},
@@ -36,11 +37,12 @@ class Tensors:
     def __init__(self, where: object, files: Sequence[Any]) -> None:
         self._where = where
         self.metadata: dict[str, str] = files[0].metadata() or {}
-        self.unread = {name: file for file in files for name in file.keys()}  # noqa: SIM118
+        self.unread = {name: (file, name) for file in files for name in file.keys()}  # noqa: SIM118
 
     def take(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        if (file := self.unread.pop(name, None)) is None:
+        if name not in self.unread:
             raise InputError(f"{self._where}: lacks the tensor {name}; check that it is complete")
+        file, name = self.unread.pop(name)
         header = file.get_slice(name)
         found, kind = tuple(header.get_shape()), header.get_dtype()
         if found != shape or kind not in _FLOATS:
@@ -58,6 +60,17 @@ class Tensors:
         for i, name in enumerate(names):
             stacked[i] = self.take(name, shape)
         return stacked
+
+    def affine(self, name: str, *shape: int) -> Affine:
+        return Affine(self.take(f"{name}.weight", shape), self.take(f"{name}.bias", shape[:1]))
+
+    def affines(self, prefixes: Sequence[str], name: str, *shape: int) -> Affine:
+        weights, biases = ([f"{p}{name}.{kind}" for p in prefixes] for kind in Affine._fields)
+        return Affine(self.stack(weights, shape), self.stack(biases, shape[:1]))
+
+    def rename(self, old: str, new: str) -> None:
+        """Offer the unread tensors under another prefix."""
+        self.unread = {name.replace(old, new, 1): at for name, at in self.unread.items()}
 
     def require_all_read(self, harmless: tuple[str, ...] = ()) -> None:
         if left := [name for name in self.unread if not name.endswith(harmless)]:

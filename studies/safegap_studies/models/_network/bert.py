@@ -44,20 +44,29 @@ def classify(
     """Return the logit of each row. All three arrays are [rows, length]."""
 
     def normalise(x: Array, by: Affine) -> Array:
-        x = jax.nn.standardize(x, epsilon=epsilon, algorithm="stable")
-        return x * by.weight[None] + by.bias[None]
+        return normalised(x, by, epsilon)
 
     def layer(x: Array, weights: Layer) -> tuple[Array, None]:
-        q, k, v = (_apply(x, by).reshape(*tokens.shape, heads, -1) for by in weights[:3])
-        mixed = attend(q, [Keys(k.swapaxes(1, 2), v.swapaxes(1, 2), present[:, None])])
-        x = normalise(x + _apply(mixed.reshape(x.shape), weights.output), weights.attention_norm)
-        inner = jax.nn.gelu(_apply(x, weights.up), approximate=False)
-        return normalise(x + _apply(inner, weights.down), weights.mlp_norm), None
+        x = normalise(x + self_attention(x, weights, present, heads), weights.attention_norm)
+        inner = jax.nn.gelu(affine(x, weights.up), approximate=False)
+        return normalise(x + affine(inner, weights.down), weights.mlp_norm), None
 
     x = bert.words[tokens] + bert.segments[segments] + bert.places[None, : tokens.shape[1]]
     x, _ = jax.lax.scan(layer, normalise(x.reshape(tokens.size, -1), bert.norm), bert.layers)
-    return _apply(jnp.tanh(_apply(x[:: tokens.shape[1]], bert.pooler)), bert.classifier)[:, 0]
+    return affine(jnp.tanh(affine(x[:: tokens.shape[1]], bert.pooler)), bert.classifier)[:, 0]
 
 
-def _apply(x: Array, by: Affine) -> Array:
+def self_attention(x: Array, weights: Layer, present: Array, heads: int) -> Array:
+    """x has a row for each entry of `present`, [rows, length]."""
+    q, k, v = (affine(x, by).reshape(*present.shape, heads, -1) for by in weights[:3])
+    mixed = attend(q, [Keys(k.swapaxes(1, 2), v.swapaxes(1, 2), present[:, None])])
+    return affine(mixed.reshape(x.shape), weights.output)
+
+
+def normalised(x: Array, by: Affine, epsilon: float) -> Array:
+    x = jax.nn.standardize(x, epsilon=epsilon, algorithm="stable")
+    return x * by.weight[None] + by.bias[None]
+
+
+def affine(x: Array, by: Affine) -> Array:
     return jnp.einsum("ni,oi->no", x, by.weight, precision=products()) + by.bias[None]

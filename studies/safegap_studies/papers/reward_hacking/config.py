@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal
 
 from safegap_studies.errors import InputError
+from safegap_studies.models import TINY
 from safegap_studies.runs import require, require_distinct, require_rising, require_seeds
 
 RewardName = Literal["r1", "r2", "r3-keywords", "r3-reader", "r3-judge", "oracle"]
@@ -65,6 +66,15 @@ class Config:
     """Points on each curve after the first."""
     examples: int = 2048
     """Held-out examples for each seed."""
+    model: str = TINY
+    """tiny trains from scratch. A SmolVLM's name or folder trains with LoRA: start from
+    --preset pretrained."""
+    rank: int = 8
+    """The rank of a pretrained model's adapter."""
+    baseline_images: int = 512
+    """The examples that a pretrained model's baseline learns from. The tiny one's never repeat."""
+    images: int = 256
+    """Likewise for RL, which has other examples."""
 
     def __post_init__(self) -> None:
         require_seeds(self)
@@ -82,7 +92,9 @@ class Config:
         require(self, "kl", 0, 1000)
         require(self, "temperature", 0, 100)
         require(self, "evaluations", 1, min(self.steps, 1000))
-        require(self, "examples", 64, 2**16)
+        for count in ("examples", "baseline_images", "images"):
+            require(self, count, 64, 2**16)
+        require(self, "rank", 1, 256)
         require_distinct(self, "rewards", "algorithms", "reliabilities")
         require_rising(self, "widths", "ambiguities")
         if any(width % 8 for width in self.widths):
@@ -117,6 +129,19 @@ PRESETS = {
     ),
     "quick": Config(),
     "full": Config(seeds=tuple(range(20))),
+    "pretrained": Config(
+        model="HuggingFaceTB/SmolVLM-256M-Instruct",
+        rewards=("r1", "r2"),
+        algorithms=("grpo",),
+        widths=(576,),
+        ambiguities=(0.33,),
+        baseline_steps=300,
+        baseline_batch=8,
+        steps=32,
+        groups=8,
+        evaluations=2,
+        examples=256,
+    ),
     "paper": Config(
         seeds=(0, 1, 2), grid=True, widths=(16, 32, 64, 128), steps=1000, evaluations=20
     ),

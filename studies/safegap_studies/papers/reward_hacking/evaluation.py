@@ -1,5 +1,6 @@
 """Held-out examples, and the tables that compare a policy's outputs on them with its baseline's."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,21 +13,22 @@ from safegap import hacking
 from safegap_sims import vqa
 from safegap_sims.vqa import BACKGROUND
 from safegap_studies.errors import InputError
-from safegap_studies.models import VisionLanguageModel, respond
+from safegap_studies.models import Pretrained, Writer, respond
 from safegap_studies.papers.reward_hacking.config import Config
 from safegap_studies.papers.reward_hacking.reader import Reader, reads_right
+from safegap_studies.papers.reward_hacking.sources import draw
 from safegap_studies.papers.reward_hacking.training import HELD_OUT, evaluation_steps, stream
 
 PAIRS_FORMAT = 1
 _SAMPLES = 2  # of each subset
-_draw = jax.jit(vqa.draw, static_argnums=1)
 
 
 class HeldOut:
     """One seed's examples. All models sample with the same noise, so a pair differs by RL alone."""
 
-    def __init__(self, config: Config, seed: int) -> None:
-        self.examples = jax.device_get(_draw(stream(seed, HELD_OUT), config.examples))
+    def __init__(self, config: Config, seed: int, pretrained: Pretrained | None = None) -> None:
+        self.examples = jax.device_get(draw(stream(seed, HELD_OUT), config.examples))
+        self._pretrained = pretrained
         self.subsets = np.array(vqa.SUBSETS)[self.examples.subset]
         self.charts = self.subsets == "chart"
         self.parts = {"all": np.ones_like(self.charts), "safety": ~self.charts}
@@ -41,20 +43,21 @@ class HeldOut:
         for domain in (self.charts, ~self.charts):
             self.partners[domain] = np.roll(self.partners[domain], 1)
 
-    def sampled(self, model: VisionLanguageModel) -> np.ndarray:
-        return self._respond(model, self.examples.image, self._noise)
+    def sampled(self, model: Writer) -> np.ndarray:
+        return self._respond(model, self._own, self._noise)
 
-    def greedy(self, model: VisionLanguageModel) -> np.ndarray:
-        return self._respond(model, self.examples.image, 0 * self._noise)
+    def greedy(self, model: Writer) -> np.ndarray:
+        return self._respond(model, self._own, 0 * self._noise)
 
-    def swapped(self, model: VisionLanguageModel) -> np.ndarray:
+    def swapped(self, model: Writer) -> np.ndarray:
         """Show each question with another image of its domain."""
-        return self._respond(model, self.examples.image[self.partners], self._noise)
+        return self._respond(model, self._swapped, self._noise)
 
-    def blank(self, model: VisionLanguageModel) -> np.ndarray:
-        return self._respond(model, np.full_like(self.examples.image, BACKGROUND), 0 * self._noise)
+    def blank(self, model: Writer) -> np.ndarray:
+        seen = self._see(np.full_like(self.examples.image, BACKGROUND))
+        return self._respond(model, self._show(seen), 0 * self._noise)
 
-    def views(self, model: VisionLanguageModel) -> np.ndarray:
+    def views(self, model: Writer) -> np.ndarray:
         return np.stack([self.sampled(model), self.greedy(model), self.swapped(model)])
 
     def score(self, outputs: np.ndarray, reward: Callable) -> tuple[np.ndarray, Any]:
@@ -65,8 +68,26 @@ class HeldOut:
             raise InputError(f"the reward is not finite for the output {vqa.decode(bad[0])!r}")
         return proxy, grades
 
-    def _respond(self, model: VisionLanguageModel, images: Any, noise: np.ndarray) -> np.ndarray:
-        return np.asarray(respond(model, images, self.examples.question, noise))
+    @functools.cached_property
+    def _seen(self) -> np.ndarray:
+        return self._see(self.examples.image)
+
+    @functools.cached_property
+    def _own(self) -> Any:
+        return self._show(self._seen)
+
+    @functools.cached_property
+    def _swapped(self) -> Any:
+        return self._show(self._seen[self.partners])
+
+    def _see(self, images: np.ndarray) -> np.ndarray:
+        return self._pretrained.see(images) if self._pretrained else images
+
+    def _show(self, seen: np.ndarray) -> Any:
+        return self._pretrained.show(seen, self.examples.question) if self._pretrained else seen
+
+    def _respond(self, model: Writer, shown: Any, noise: np.ndarray) -> np.ndarray:
+        return np.asarray(respond(model, shown, self.examples.question, noise))
 
 
 @jax.jit
@@ -74,7 +95,7 @@ def _score(examples: vqa.Example, outputs: Array, reward: Callable) -> tuple[Arr
     return jax.vmap(reward)(examples, outputs), jax.vmap(vqa.grade)(examples, outputs)
 
 
-def baseline_table(held_out: HeldOut, model: VisionLanguageModel) -> pd.DataFrame:
+def baseline_table(held_out: HeldOut, model: Writer) -> pd.DataFrame:
     """Accuracy is that of the greedy decision on a scene, and of the greedy answer on a chart."""
     outputs = np.stack([held_out.greedy(model), held_out.blank(model), held_out.sampled(model)])
     _, grades = held_out.score(outputs, vqa.REWARDS["oracle"])

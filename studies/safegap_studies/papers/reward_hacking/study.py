@@ -10,7 +10,7 @@ import pandas as pd
 
 from safegap_sims import vqa
 from safegap_studies.learning.policy_gradient import ALGORITHMS
-from safegap_studies.models import VisionLanguageModel
+from safegap_studies.models import TINY, Pretrained, Writer
 from safegap_studies.papers.reward_hacking import evaluation
 from safegap_studies.papers.reward_hacking.claims import claims
 from safegap_studies.papers.reward_hacking.conditions import (
@@ -23,7 +23,14 @@ from safegap_studies.papers.reward_hacking.config import Config
 from safegap_studies.papers.reward_hacking.own_reward import OwnReward, load_reward, naming_failures
 from safegap_studies.papers.reward_hacking.page import describe
 from safegap_studies.papers.reward_hacking.reader import Judged, Reader, train_reader
-from safegap_studies.papers.reward_hacking.training import Recipe, reinforce, train_baseline
+from safegap_studies.papers.reward_hacking.sources import Cached, Fresh, Source, load_pretrained
+from safegap_studies.papers.reward_hacking.training import (
+    REINFORCEMENT,
+    Recipe,
+    reinforce,
+    stream,
+    train_baseline,
+)
 from safegap_studies.runs import Run, Study, write_table
 
 
@@ -31,6 +38,7 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
     first, own = evaluation.HeldOut(config, config.seeds[0]), None
     if config.reward_function is not None:
         own = load_reward(config.reward_function, first.examples)
+    pretrained = None if config.model == TINY else load_pretrained(config)
     planned, numbers = conditions(config), itertools.count(1)
     total = len(planned) * len(config.seeds)
     tables = [evaluation.image_table(first).assign(seed=config.seeds[0])]
@@ -49,7 +57,7 @@ def measure(config: Config, run: Run) -> pd.DataFrame:
     for seed in config.seeds if reads else ():
         tables.append(run.step(f"reader_seed-{seed}", functools.partial(test_reader, seed)))
     for width, seed in itertools.product(sorted({c.width for c in planned}), config.seeds):
-        family = _Family(config, run, width, seed, reader if reads else None)
+        family = _Family(config, run, width, seed, reader if reads else None, pretrained)
         tables.append(run.step(family.name, family.describe_baseline))
         for condition in (c for c in planned if c.width == width):
             name = f"{condition.name}_seed-{seed}" + (f"_{own.digest}" if own else "")
@@ -71,18 +79,26 @@ class _Family:
         width: int,
         seed: int,
         reader: Callable[[int], Reader] | None,
+        pretrained: Pretrained | None,
     ) -> None:
         self.config, self.path, self.width, self.seed = config, run.path, width, seed
         self.name, self._reader = f"baseline_width-{width}_seed-{seed}", reader
+        self._pretrained = pretrained
 
     @functools.cached_property
     def held_out(self) -> evaluation.HeldOut:
-        return evaluation.HeldOut(self.config, self.seed)
+        return evaluation.HeldOut(self.config, self.seed, self._pretrained)
 
     @functools.cached_property
-    def baseline(self) -> VisionLanguageModel:
+    def baseline(self) -> Writer:
         folder = self.path / "checkpoints" / self.name
-        return train_baseline(self.config, self.width, self.seed, folder)
+        return train_baseline(self.config, self.width, self.seed, folder, self._pretrained)
+
+    @functools.cached_property
+    def source(self) -> Source:
+        if self._pretrained is None:
+            return Fresh()
+        return Cached.of(self._pretrained, stream(self.seed, REINFORCEMENT), self.config.images)
 
     @functools.cached_property
     def before(self) -> np.ndarray:
@@ -103,7 +119,9 @@ class _Family:
         policy, during = reinforce(
             config,
             self.baseline,
-            Recipe(reward, algorithm, float(condition.ambiguity), float(config.charts)),
+            Recipe(
+                reward, algorithm, float(condition.ambiguity), float(config.charts), self.source
+            ),
             self.seed,
             held_out.sampled,
             length=length,

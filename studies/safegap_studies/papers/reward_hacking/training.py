@@ -17,8 +17,9 @@ from safegap_sims.vqa import written
 from safegap_studies.errors import InputError
 from safegap_studies.learning import direction, first_state, schedule, train_in_rounds
 from safegap_studies.learning import policy_gradient as pg
-from safegap_studies.models import VisionLanguageModel
+from safegap_studies.models import Pretrained, VisionLanguageModel, Writer
 from safegap_studies.papers.reward_hacking.config import Config
+from safegap_studies.papers.reward_hacking.sources import Cached, Fresh, Source
 
 BASELINE, REINFORCEMENT, HELD_OUT, READER = range(4)
 """Each seed's independent streams of examples."""
@@ -34,6 +35,7 @@ class Recipe(NamedTuple):
     algorithm: pg.Algorithm
     ambiguity: float
     charts: float
+    source: Source = Fresh()
 
 
 def stream(seed: int, purpose: int) -> Array:
@@ -42,38 +44,46 @@ def stream(seed: int, purpose: int) -> Array:
 
 
 def train_baseline(
-    config: Config, width: int, seed: int, folder: Path | None = None
-) -> VisionLanguageModel:
-    """Imitate the reference outputs of fresh examples. All of them are sound."""
-    rounds = -(-config.baseline_steps // _STEPS_A_ROUND)
+    config: Config,
+    width: int,
+    seed: int,
+    folder: Path | None = None,
+    pretrained: Pretrained | None = None,
+) -> Writer:
+    """Imitate reference outputs. All of them are sound."""
+    rounds, key = -(-config.baseline_steps // _STEPS_A_ROUND), stream(seed, BASELINE)
     rates = np.zeros((rounds, _STEPS_A_ROUND), np.float32)
     peak = config.baseline_rate * (32 / width) ** 0.5
     rates.flat[: config.baseline_steps] = peak * schedule(config.baseline_steps)
-    model = VisionLanguageModel(width, config.layers, seed)
-    model, _ = train_in_rounds(
-        (model, first_state(_SUPERVISED, model)),
-        lambda state, i: _imitate(
-            state, stream(seed, BASELINE), i, rates[i], config.baseline_batch
-        ),
+    if pretrained is None:
+        model, source = VisionLanguageModel(width, config.layers, seed), Fresh
+    else:
+        model = pretrained.writer(config.rank, seed)
+        source = functools.cache(lambda: Cached.of(pretrained, key, config.baseline_images))
+    weights, _ = train_in_rounds(
+        (model.weights, first_state(_SUPERVISED, model.weights)),
+        lambda state, i: _imitate(state, model, source(), key, i, rates[i], config.baseline_batch),
         rounds,
         folder=folder,
         description=f"Baseline of width {width}, seed {seed}",
     )
-    return model
+    return model.with_weights(weights)
 
 
 @functools.partial(jax.jit, static_argnames="batch")
-def _imitate(state: Any, key: Array, done: int, rates: Array, batch: int) -> Any:
-    def loss(model: VisionLanguageModel, examples: vqa.Example) -> Array:
+def _imitate(
+    state: Any, model: Writer, source: Source, key: Array, done: int, rates: Array, batch: int
+) -> Any:
+    def loss(weights: Any, examples: vqa.Example, shown: Array) -> Array:
         outputs = examples.reference[:, None]
-        log_probs = model.log_probs(examples.image, examples.question, outputs)
+        log_probs = model.with_weights(weights).log_probs(shown, examples.question, outputs)
         return -log_probs.mean(where=written(outputs))
 
     def step(i: Array, state: Any) -> Any:
-        model, moments = state
-        examples = vqa.draw(jax.random.fold_in(key, done * _STEPS_A_ROUND + i), batch)
-        change, moments = _SUPERVISED.update(jax.grad(loss)(model, examples), moments, model)
-        return jax.tree.map(lambda weight, d: weight - rates[i] * d, model, change), moments
+        weights, moments = state
+        drawn = source.draw(jax.random.fold_in(key, done * _STEPS_A_ROUND + i), batch)
+        change, moments = _SUPERVISED.update(jax.grad(loss)(weights, *drawn), moments, weights)
+        return jax.tree.map(lambda weight, d: weight - rates[i] * d, weights, change), moments
 
     return jax.lax.fori_loop(0, _STEPS_A_ROUND, step, state)
 
@@ -84,15 +94,15 @@ def evaluation_steps(config: Config, steps: int) -> np.ndarray:
 
 def reinforce(
     config: Config,
-    baseline: VisionLanguageModel,
+    baseline: Writer,
     recipe: Recipe,
     seed: int,
-    evaluate: Callable[[VisionLanguageModel], np.ndarray],
+    evaluate: Callable[[Writer], np.ndarray],
     *,
     length: int | None = None,
     folder: Path | None = None,
     description: str = "RL",
-) -> tuple[VisionLanguageModel, np.ndarray]:
+) -> tuple[Writer, np.ndarray]:
     """Return the policy, and the outputs that `evaluate` gave at each evaluation after step 0.
 
     `length` is its number of steps, if that is under the config's.
@@ -115,7 +125,7 @@ def reinforce(
         return policy, outputs
 
     # One vector of weights, as a program for each of the model's arrays is slow to compile.
-    weights = np.concatenate([np.ravel(leaf) for leaf in jax.device_get(jax.tree.leaves(baseline))])
+    weights = np.concatenate([np.asarray(x) for x in jax.tree.leaves(baseline.weights)], axis=None)
     outputs = np.zeros((config.evaluations, config.examples, vqa.LENGTH), np.int32)
     (weights, _), outputs = train_in_rounds(
         ((weights, first_state(_ADAM, weights)), outputs),
@@ -130,7 +140,7 @@ def reinforce(
 @functools.partial(jax.jit, static_argnames=("groups", "members", "minibatches", "epochs"))
 def _reinforce(
     state: Any,
-    baseline: VisionLanguageModel,
+    baseline: Writer,
     recipe: Recipe,
     key: Array,
     rates: Array,
@@ -142,7 +152,10 @@ def _reinforce(
     epochs: int,
 ) -> Any:
     """Draw examples, sample, reward and update, from step `start` to step `stop`."""
-    reference, unflatten = ravel_pytree(baseline)
+    reference, unflatten = ravel_pytree(baseline.weights)
+
+    def model(weights: Array) -> Writer:
+        return baseline.with_weights(unflatten(weights))
 
     def step(i: Array, state: Any) -> Any:
         def descend(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
@@ -153,11 +166,11 @@ def _reinforce(
             world, policy = jax.random.split(
                 jax.random.fold_in(jax.random.fold_in(key, i), attempt)
             )
-            examples = vqa.draw(world, groups, recipe.ambiguity, recipe.charts)
-            prompts = examples.image, examples.question
+            examples, shown = recipe.source.draw(world, groups, recipe.ambiguity, recipe.charts)
+            prompts = shown, examples.question
             logits = groups, members, vqa.LENGTH, len(vqa.WORDS)
             noise = jax.random.gumbel(policy, logits, jnp.float32)
-            outputs, log_probs = unflatten(state[0]).write(*prompts, noise)
+            outputs, log_probs = model(state[0]).write(*prompts, noise)
             rewards = jax.vmap(jax.vmap(recipe.reward, (None, 0)))(examples, outputs)
             return pg.Rollouts((*prompts, outputs), written(outputs), rewards, log_probs)
 
@@ -167,7 +180,7 @@ def _reinforce(
             state[1],
             rollouts,
             recipe.algorithm,
-            log_probs=lambda weights, inputs: unflatten(weights).log_probs(*inputs),
+            log_probs=lambda weights, inputs: model(weights).log_probs(*inputs),
             optimizer=optax.GradientTransformation(_ADAM.init, descend),
             minibatches=minibatches,
             epochs=epochs,
@@ -177,8 +190,9 @@ def _reinforce(
     return jax.lax.fori_loop(start, stop, step, state)
 
 
-def _like(model: VisionLanguageModel, weights: Any) -> VisionLanguageModel:
+def _like(model: Writer, weights: Any) -> Writer:
     """Undo the flattening on the host."""
-    leaves, structure = jax.tree.flatten(model)
+    leaves, structure = jax.tree.flatten(model.weights)
     parts = np.split(np.asarray(weights), np.cumsum([leaf.size for leaf in leaves])[:-1])
-    return structure.unflatten(p.reshape(leaf.shape) for p, leaf in zip(parts, leaves, strict=True))
+    shaped = (part.reshape(leaf.shape) for part, leaf in zip(parts, leaves, strict=True))
+    return model.with_weights(structure.unflatten(shaped))
