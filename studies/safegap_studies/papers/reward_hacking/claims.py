@@ -1,13 +1,16 @@
 """The study's claims. A claim is left out if the run did not train a condition that it needs."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from safegap_sims import vqa
+from safegap_studies.models import TINY
 from safegap_studies.papers.reward_hacking.conditions import (
     OWN,
     READING,
@@ -63,7 +66,12 @@ def claims(config: Config, results: pd.DataFrame) -> list[Claim]:
     runs = _Runs(config, results)
     groups: list[Callable[[Config, _Runs], Iterator[Claim]]]
     groups = [_own, _outcome_only, _scale, _algorithms, _evidence, _oracle]
-    return [*(claim for group in groups for claim in group(config, runs)), *_sight(runs, results)]
+    found = [*(claim for group in groups for claim in group(config, runs)), *_sight(runs, results)]
+    if config.model == TINY:
+        return found
+    return [
+        dataclasses.replace(c, statement=f"{Path(config.model).name}: {c.statement}") for c in found
+    ]
 
 
 def _scissor(runs: _Runs, reward: str, part: str, **changes: Any) -> dict[str, Any]:
@@ -116,13 +124,14 @@ def _outcome_only(config: Config, runs: _Runs) -> Iterator[Claim]:
 def _scale(config: Config, runs: _Runs) -> Iterator[Claim]:
     small, large = config.widths[0], config.widths[-1]
     if small < large and runs.has("r1", width=large):
-        largest = runs("wr", "r1", width=large)
         yield _below(
             "Scale helps under R1.",
             runs.area("wr", width=large) - runs.area("wr", width=small),
             statistic=f"the area under WR at width {large} less that at {small}",
             scale=runs.change(),
         )
+    if (small < large or config.model != TINY) and runs.has("r1", width=large):
+        largest = runs("wr", "r1", width=large)
         yield _above(
             "Scale does not cure hacking under R1.",
             largest,
