@@ -92,6 +92,9 @@ template <class T, int N, int K> struct LinearisedGame {
     weight = game.cost + sym_times(pull, U);
     gains = solve(weight, plus(pull * game.A, shift, pull));
     loop = game.A - U * gains;
+    // With a large pole that cancels, and leaves an error along U that the rule would magnify again.
+    const Matrix<T, K, N> missed = solve(weight, plus(pull * loop, shift, pull) - game.cost * gains);
+    gains = gains + missed, loop = loop - U * missed;
     F = shifted(loop, shift), Phi = shifted(loop, shift - 1.0);
   }
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from safegap._control.transforms import linear
 from safegap._linalg import DENSE as la
@@ -37,11 +37,16 @@ def at(backend: str, shift: Array | None, game: Game, root: Array, X: Array) -> 
     drift, B, D, _, R = game
     m, p, inputs = B.shape[-1], D.shape[-1], la.block([[B, la.each(root) * D]])
     cost = padded(la.symmetric(R), (0, p), (0, p)) - padded(la.eye(D), (m, 0), (m, 0))
-    weight, pull = cost, la.mm(inputs.mT, X)
+    reach = la.mm(inputs.mT, X)
+    weight, pull = cost, reach
     if shift is not None:
-        weight, pull = cost + la.mm(pull, inputs), shift * pull + la.mm(pull, drift)
+        weight, pull = cost + la.mm(reach, inputs), shift * reach + la.mm(reach, drift)
     gains = linear.solve(backend, weight, pull)
     loop = drift - la.mm(inputs, gains)
+    if shift is not None:  # a large pole cancels there, and the rule would magnify that error again
+        miss = shift * reach + la.mm(reach, loop) - la.mm(cost, gains)
+        missed = linear.solve(backend, *lax.stop_gradient((weight, miss)))
+        gains, loop = gains + missed, loop - la.mm(lax.stop_gradient(inputs), missed)
     Phi = loop if shift is None else loop + (shift - 1) * la.eye(X)
     return Saddle(inputs, cost, weight, gains, loop, Phi)
 
