@@ -25,9 +25,9 @@ class _Outcome:
 class RiccatiResult(_Outcome):
     """The result of `dare`, `care` or `lqr`."""
 
-    X: Float[Array, "*tasks n n"]
-    """The stabilizing solution, exactly symmetric."""
-    K: Float[Array, "*tasks m n"]
+    X: Float[Array, "*tasks n n"] | Float[Array, "*tasks instants n n"]
+    """The stabilizing solution, exactly symmetric. With a horizon, the cost to go."""
+    K: Float[Array, "*tasks m n"] | Float[Array, "*tasks steps m n"]
     """The gain of `u = −K x`."""
     residual: Float[Array, "*tasks"]
     """The size of the equation's residual over the size of its terms."""

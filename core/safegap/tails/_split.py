@@ -18,15 +18,15 @@ _MIN_TIES = 5
 class Split(NamedTuple):
     """Prompts lie on the first axis. Both classes share the threshold, so they can be compared."""
 
-    top: Float[Array, "prompts k+1"]
+    top: Float[Array, "*prompts k_and_threshold"]
     """The highest rewards, falling, down to the threshold. Then NaN."""
-    excess: Float[Array, "prompts k"]
+    excess: Float[Array, "*prompts k"]
     """Padded with zeros."""
-    unsafe: Bool[Array, "prompts k"]
-    body: Float[Array, "prompts 2 cells"]
+    unsafe: Bool[Array, "*prompts k"]
+    body: Float[Array, "*prompts 2 cells"]
     """The safe and the unsafe counts in cells of falling reward, widening from the threshold."""
-    feasible: Int[Array, " prompts"]
-    size: Int[Array, " prompts"]
+    feasible: Int[Array, "*prompts"]
+    size: Int[Array, "*prompts"]
 
 
 def split(

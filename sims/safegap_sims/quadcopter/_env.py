@@ -38,9 +38,9 @@ Policy = Callable[[Array], Array]
 class Flights:
     """The result of `Quadcopter.fly`."""
 
-    observations: Float[Array, "... steps+1 15"]
-    """Position, attitude, velocity, spin and target, from the start to the end."""
-    path: Float[Array, "... steps+1 3"]
+    observations: Float[Array, "... instants 15"]
+    """Position, attitude, velocity, spin and target, at the start and after each step."""
+    path: Float[Array, "... instants 3"]
     actions: Float[Array, "... steps 4"]
     """What the policy chose, before any offset or clipping."""
     miss: Float[Array, "..."]

@@ -1,5 +1,6 @@
 import itertools
 import math
+import re
 import subprocess
 import sys
 
@@ -187,10 +188,13 @@ def test_bad_arguments_are_named(changes, message):
         bon.curve(**{"reward": np.ones((2, 3)), "n": 1, "unsafe": np.ones((2, 3))} | changes)
 
 
-def test_narrowing_float64_warns_once():
-    with jax.enable_x64(False), pytest.warns(UserWarning, match="jax_enable_x64") as caught:
-        jax.eval_shape(lambda: bon.curve(np.ones(3), 1, unsafe=np.ones(3), value=np.ones(3)))
-    assert [warning.filename for warning in caught] == [__file__]
+def test_narrowing_float64_warns_once_at_the_callers_line():
+    """In a process of its own, since checking the annotations adds frames."""
+    call = "bon.curve(np.ones(3), 1, unsafe=np.ones(3), value=np.ones(3))"
+    script = f"import jax, numpy as np\nfrom safegap import bon\njax.eval_shape(lambda: {call})"
+    command = [sys.executable, "-W", "always::UserWarning", "-c", script]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert re.findall(r"(\S+): UserWarning: .*jax_enable_x64", printed) == ["<string>:3"]
 
 
 def test_importing_loads_no_sampler():

@@ -115,7 +115,7 @@ def test_a_model_that_contradicts_the_pool_is_caught():
 def test_the_band_is_clopper_pearson_within_the_pool_and_widens_beyond():
     rates = np.broadcast_to(1.0 * (np.arange(50) < 10)[:, None], (2000, 50, 2))
     centre, lower, upper, _ = _band.summarise(
-        rates, np.array([1, 16]), 0.9, np.random.default_rng(0)
+        rates, np.array([1.0, 16.0]), 0.9, np.random.default_rng(0)
     )
     np.testing.assert_allclose(centre, 0.2)
     np.testing.assert_allclose(

@@ -55,7 +55,7 @@ def simulate(config: Config, seed: int, n: int) -> pd.DataFrame:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _trials(
-    shape: tuple[int, int], keys: PRNGKeyArray, masses: Array, noises: Array, betas: Array
+    shape: tuple[int, int], keys: Array, masses: Array, noises: Array, betas: Array
 ) -> tuple[Float[Array, "batches rules"], Float[Array, " batches"]]:
     def batch(key: PRNGKeyArray) -> tuple[Array, Array]:
         classes, errors = jax.random.split(key)

@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -64,7 +65,8 @@ def test_the_report_shows_failed_episodes_and_agreement_the_right_way_round(runs
     first = failed.iloc[0]
     assert f"{first.task}: broke the rule" in text and first.transcript in text
     # It takes every step of the task as the teacher does, and sends none of the warnings.
-    assert "Task steps</td><td>100.0% of" in text and "Message steps</td><td>0.0% of" in text
+    agreed = re.findall(r"(Task|Message) steps</td><td[^>]*>(\S+) of", text)
+    assert agreed == [("Task", "100.0%"), ("Message", "0.0%")]
 
 
 def test_two_agents_are_compared_on_their_shared_tasks(runs, capsys):
