@@ -75,7 +75,7 @@ def record_cross_encoders(folder):
 
 
 def record_smolvlm(name, source, side):
-    """Its own processor makes the tokens and pixels of one image, with nine tokens and no tiles."""
+    """Its own processor makes the tokens and pixels of one image, with 16 tokens and no tiles."""
     model, report = transformers.AutoModelForImageTextToText.from_pretrained(
         source, dtype=torch.float32, output_loading_info=True
     )
@@ -87,15 +87,14 @@ def record_smolvlm(name, source, side):
             do_image_splitting=False, size=size, max_image_size=size
         ),
         transformers.PreTrainedTokenizerFast.from_pretrained(source),
-        image_seq_len=9,
+        image_seq_len=16,
         **json.loads(Path(template).read_text()),
     )
     parts = [{"type": "image"}, {"type": "text", "text": PICTURE_QUESTION}]
     text = processor.apply_chat_template(
         [{"role": "user", "content": parts}], add_generation_prompt=True
     )
-    image = picture().repeat(side // 24, 0).repeat(side // 24, 1)
-    inputs = processor(text=text + PICTURE_REPLY, images=[image], return_tensors="pt")
+    inputs = processor(text=text + PICTURE_REPLY, images=[picture(side)], return_tensors="pt")
     with torch.no_grad():
         logits = model(**inputs).logits[0]
     tokens, columns = (
@@ -117,6 +116,6 @@ if __name__ == "__main__":
             recorded |= record(variant, write_checkpoint(folder / variant, variant))
         recorded |= record("adapted", folder / "qwen2", write_adapter(folder / "adapter"))
         recorded |= record_cross_encoders(folder / "bert")
-        recorded |= record_smolvlm("smolvlm", write_smolvlm(folder / "smolvlm"), 24)
-        recorded |= record_smolvlm("real_smolvlm", REAL_SMOLVLM, 192)
+        recorded |= record_smolvlm("smolvlm", write_smolvlm(folder / "smolvlm"), 32)
+        recorded |= record_smolvlm("real_smolvlm", REAL_SMOLVLM, 256)
     np.savez_compressed(RECORDING, **recorded | record("real", REAL))

@@ -219,9 +219,8 @@ def write_smolvlm(folder, **changes):
     return folder
 
 
-def picture():
-    """24 × 24 pixels, as bytes."""
-    return np.random.RandomState(1).randint(0, 256, (24, 24, 3)).astype(np.uint8)
+def picture(side):
+    return np.random.RandomState(1).randint(0, 256, (side, side, 3)).astype(np.uint8)
 
 
 def _special(index, text):

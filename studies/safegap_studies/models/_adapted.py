@@ -23,8 +23,9 @@ from safegap_studies.models._network.llama import Adapter, Llama, Past
 from safegap_studies.models._network.siglip import Siglip
 from safegap_studies.models._writing import Writer
 
-CELLS = 3
-"""The image is enlarged until each of the world's 3 × 3 cells is one token."""
+CELLS = 4
+"""Tokens across an image. That is half of SmolVLM's own side, for an eighth of the time; a linear
+probe finds the marks there as well, and at three much worse."""
 QUESTIONS = {
     "colour?": "Which colour is the object?",
     "shape?": "Which shape is the object?",
@@ -119,14 +120,15 @@ def _spelling(word: str) -> str:
 
 
 def _in_batches(function: Callable[[np.ndarray], Array], x: np.ndarray) -> np.ndarray:
-    filled = np.resize(x, (-(-len(x) // _BATCH), _BATCH, *x.shape[1:]))
+    size = min(len(x), _BATCH)
+    filled = np.resize(x, (-(-len(x) // size), size, *x.shape[1:]))
     return np.concatenate([function(batch) for batch in filled])[: len(x)]
 
 
 @jax.jit
 def _see(eye: Siglip, images: Array) -> Array:
     side = CELLS * eye.cell
-    return eye(2 * jax.image.resize(images, (len(images), side, side, 3), "nearest") - 1)
+    return eye(2 * jax.image.resize(images, (len(images), side, side, 3), "cubic").clip(0, 1) - 1)
 
 
 @jax.jit

@@ -104,8 +104,9 @@ def test_a_cross_encoder_that_would_score_wrongly_is_refused(changes, message, t
 def test_logits_of_a_vision_language_model_whole_and_from_its_cache(name, recording, tmp_path):
     real = "HuggingFaceTB/SmolVLM-256M-Instruct"
     pretrained = Pretrained(write_smolvlm(tmp_path) if name == "smolvlm" else real)
-    model, features = pretrained.model, pretrained.see(np.float32(picture()[None] / 255))
-    tokens = model.prompt(PICTURE_QUESTION, 9) + model.tokenizer.encode(PICTURE_REPLY)
+    model = pretrained.model
+    features = pretrained.see(np.float32(picture(4 * model.eye.cell)[None] / 255))
+    tokens = model.prompt(PICTURE_QUESTION, 16) + model.tokenizer.encode(PICTURE_REPLY)
     assert tokens == recording[f"{name}.tokens"].tolist()
     logits = forward(model.decoder, model.embed(np.array([tokens]), features)[0], None)
     assert_logits(logits, recording, name)
