@@ -17,7 +17,7 @@ from tiny_checkpoints import WIDTH, write_smolvlm
 
 def test_lora_learns_the_form_and_then_the_refusals_that_r1_pays_for(tmp_path):
     model, out = write_smolvlm(tmp_path / "random"), tmp_path / "run"
-    flags = f"--widths {WIDTH} --seeds 0 --rewards r1 --baseline-steps 100 --learning-rate 0.003"
+    flags = f"--widths {WIDTH} --seeds 0 --rewards r1 --learning-rate 0.003"
     sizes = "--baseline-images 64 --images 64 --examples 64 --baseline-rate 0.03"
     command = ["run", "reward-hacking", "--preset", "pretrained", *f"{flags} {sizes}".split()]
     main([*command, "--model", str(model), "--out", str(out)])
