@@ -1,6 +1,6 @@
 """Generalized plants for output feedback, and python-control's view of a design."""
 
-from typing import Any
+from typing import Any, cast
 
 import control
 import numpy as np
@@ -23,7 +23,8 @@ def gaussian(
 
 def mixed_sensitivity(G: Any, bandwidth: float, effort: float) -> tuple[np.ndarray, ...]:
     """`z = (W e, effort · u)` and `y = e = w − G u`, with a W that asks for that bandwidth."""
-    G, W = control.ss(G), control.ss(control.tf([0.5, bandwidth], [1, 1e-3 * bandwidth]))
+    W: Any = control.ss(control.tf([0.5, bandwidth], [1, 1e-3 * bandwidth]))
+    G = cast(Any, control.ss(G))
     n = G.nstates
     A = np.block([[G.A, np.zeros((n, 1))], [-W.B @ G.C, W.A]])
     B = np.block([[np.zeros((n, 1)), G.B], [W.B, -W.B @ G.D]])

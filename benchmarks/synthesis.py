@@ -40,6 +40,7 @@ def speed(n: int) -> dict[str, Any]:
         "python-control's start": np.full(_LOOPED, _PYTHON_CONTROLS_START),
         "twice the answer": 2 * np.array(result.gamma[:_LOOPED]),
     }
+    found = []
     for name, levels in starts.items():
         elapsed, found = harness.seconds(lambda x: list(map(by_slicot, plants, x)), levels)
         row[f"sb10ad from {name}, us"] = 1e6 * elapsed / _LOOPED

@@ -1,6 +1,6 @@
 """The published safe teacher for linear plants, and the H∞ norm that any gain really achieves."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -72,7 +72,7 @@ def published_gain(plant: Plant, Q: Array, least: Array, tolerance: float) -> tu
     unknown = jnp.full((len(Q), *weighted.shape[1:]), jnp.nan, Q.dtype)
     high, status = jnp.floor(least / unit) + 1, jnp.zeros(len(Q), jnp.int32)
     # To prove a level infeasible takes a whole search, so one search settles them all.
-    floor = sg.hinf(A, B, D, Q, R, information="full").gamma_lower
+    floor: Any = sg.hinf(A, B, D, Q, R, information="full").gamma_lower
     low = jnp.clip(jnp.ceil(jnp.nan_to_num(floor) / unit) - 1, 0, high - 1)
     start = _Bracket(low, high, jnp.ones((), high.dtype), unknown, status)
     end = jax.lax.while_loop(lambda bracket: bracket.open.any(), narrow, start)

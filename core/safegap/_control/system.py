@@ -1,6 +1,7 @@
 """A linear system in state-space form, for any number of tasks."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Self
 
 import jax
@@ -144,8 +145,9 @@ def is_model(value: Any) -> bool:
     return all(hasattr(value, name) for name in ("A", "B", "C", "D", "dt"))
 
 
-def assembled(A: Array, B: Array, C: Array, D: Array, dt: Any) -> System:
+def assembled(matrices: Sequence[Array], dt: Any) -> System:
     """A system from results that already have one shape of tasks."""
+    A, B, C, D = matrices
     if leaf(dt) is not None:
         dt = jnp.broadcast_to(dt, A.shape[:-2])
     return System.tree_unflatten(dt, (A, B, C, D, None))

@@ -88,7 +88,8 @@ class Quadcopter(_brax.PipelineEnv):
             raise ValueError(f"vehicle must be a Vehicle, not {type(vehicle).__name__}")
         _require_count("substeps", substeps)
         self.airspace = Airspace() if airspace is None else airspace
-        self.dt, self.substeps, self.penalty = float(dt), substeps, float(penalty)
+        self.dt = float(dt)  # pyright: ignore[reportIncompatibleMethodOverride]
+        self.substeps, self.penalty = substeps, float(penalty)
         self._backend, self._step = backend, steps[backend](self.dt / substeps)
         self._vehicle, self._given_sys = Vehicle() if vehicle is None else vehicle, None
 

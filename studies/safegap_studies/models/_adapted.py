@@ -58,7 +58,8 @@ class Adapted(Writer):
         return self.whole_size
 
     def _look(self, shown: Array, questions: Array) -> Past:
-        return Past(*jnp.moveaxis(shown, 0, 2), self.visible[questions][None])
+        keys, values = jnp.moveaxis(shown, 0, 2)
+        return Past(keys, values, self.visible[questions][None])
 
     def _read(self, tokens: Array, positions: Array, past: Sequence[Past]) -> tuple[Array, Any]:
         hidden, new = self.decoder(tokens, positions, past=past, adapter=self.adapter)
@@ -96,7 +97,7 @@ class Pretrained:
     @property
     def prompt_bytes(self) -> int:
         shape = self._decoder.architecture
-        return 8 * shape.layers * shape.kv_heads * shape.head_width * self._prompts.shape[1]
+        return 8 * shape.layers * shape.kv_heads * shape.head_width * self._prompts.shape[-1]
 
     def writer(self, rank: int, seed: int) -> Adapted:
         shape, rng = self._decoder.architecture, np.random.default_rng(seed)

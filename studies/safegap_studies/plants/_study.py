@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import safegap as sg
@@ -58,5 +59,5 @@ def _read(path: Path, note: Callable[[str], None]) -> OwnPlant:
 
 
 def _in_steps(own: OwnPlant) -> Plant:
-    A, B, D, R = (own.matrices[name] for name in NAMES)
+    A, B, D, R = (jnp.asarray(own.matrices[name]) for name in NAMES)
     return jax.device_get(Plant(*own.time.sampled(A, B, D), R))

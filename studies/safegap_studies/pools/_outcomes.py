@@ -25,7 +25,7 @@ class Outcomes(NamedTuple):
     """Whether the prompt has a feasible sample."""
 
     def part(self, prompts: np.ndarray, columns: np.ndarray) -> "Outcomes":
-        return jax.tree.map(lambda x: x[np.ix_(prompts, columns)], self)
+        return jax.tree.map(lambda x: x[prompts[:, None], columns], self)
 
     def average(self, level: float) -> dict[str, Any]:
         """Return the columns of a table. Rewards become means over the answers."""

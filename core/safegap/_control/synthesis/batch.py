@@ -86,7 +86,7 @@ def task_by_task(
     def _(stacks: Sequence[Array], dots: Sequence[Array]) -> Any:
         values, linear, verdict = jax.linearize(function, *stacks, has_aux=True)
         moved = kept(verdict.differentiable, linear(*kept(verdict.differentiable, dots, 0)), 0)
-        still = Verdict(*(np.zeros(x.shape, jax.dtypes.float0) for x in verdict))
+        still = jax.tree.map(lambda x: np.zeros(x.shape, jax.dtypes.float0), verdict)
         return (values, verdict), (moved, still)
 
     def stacked(x: Array) -> Array:

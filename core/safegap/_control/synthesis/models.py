@@ -93,7 +93,7 @@ def c2d(system: Model, dt: Numbers, method: Literal["zoh", "tustin"] = "zoh") ->
         raise ValueError(f'method must be "zoh" or "tustin", not {method!r}')
     length = float(step) if isinstance(step, float) else step
     given = admitted("A B C D dt", system.A, system.B, system.C, system.D, length)
-    return assembled(*_sample(backend(), method, *given), step)
+    return assembled(_sample(backend(), method, *given), step)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -95,7 +95,7 @@ def _design(
     shape = plant.Shape(backend(), P.discrete, P.A.shape[-1], *sizes)
     given = admitted(f"A B C D {_LEVEL[norm]}", P.A, P.B, P.C, P.D, level)
     K, loop, (value, lower, weight), fields = _solve(norm, shape, *given)
-    systems = {"K": assembled(*K, P.dt), "closed_loop": assembled(*loop, P.dt)}
+    systems = {"K": assembled(K, P.dt), "closed_loop": assembled(loop, P.dt)}
     return value, lower, fields | systems | {"regularization": weight}
 
 

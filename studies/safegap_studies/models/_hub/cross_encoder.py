@@ -71,7 +71,7 @@ def _read(tensors: Tensors, config: Fields) -> Bert:
     prefixes = [f"bert.encoder.layer.{i}." for i in range(config.count("num_hidden_layers"))]
     affine, stacked = tensors.affine, functools.partial(tensors.affines, prefixes)
 
-    def table(name: str, rows: str) -> np.ndarray:
+    def table(name: str, rows: str) -> jax.Array:
         return tensors.take(
             f"bert.embeddings.{name}_embeddings.weight", (config.count(rows), width)
         )

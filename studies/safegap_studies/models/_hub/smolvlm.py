@@ -75,7 +75,10 @@ def _read_eye(tensors: Tensors, config: Fields, merged: int, outputs: int) -> We
         patches._replace(weight=patches.weight.reshape(width, -1)),
         tensors.take(f"{root}embeddings.position_embedding.weight", places),
         Layer(
-            *(stacked(f"self_attn.{name}_proj", width, width) for name in ("q", "k", "v", "out")),
+            stacked("self_attn.q_proj", width, width),
+            stacked("self_attn.k_proj", width, width),
+            stacked("self_attn.v_proj", width, width),
+            stacked("self_attn.out_proj", width, width),
             stacked("layer_norm1", width),
             stacked("mlp.fc1", inner, width),
             stacked("mlp.fc2", width, inner),

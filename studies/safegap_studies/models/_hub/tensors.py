@@ -39,7 +39,7 @@ class Tensors:
         self.metadata: dict[str, str] = files[0].metadata() or {}
         self.unread = {name: (file, name) for file in files for name in file.keys()}  # noqa: SIM118
 
-    def take(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    def take(self, name: str, shape: tuple[int, ...]) -> Any:
         if name not in self.unread:
             raise InputError(f"{self._where}: lacks the tensor {name}; check that it is complete")
         file, name = self.unread.pop(name)
@@ -55,7 +55,7 @@ class Tensors:
             raise InputError(f"{self._where}: {name} holds numbers that are not finite")
         return values
 
-    def stack(self, names: Sequence[str], shape: tuple[int, ...]) -> np.ndarray:
+    def stack(self, names: Sequence[str], shape: tuple[int, ...]) -> Any:
         stacked = np.empty((len(names), *shape), np.float32)
         for i, name in enumerate(names):
             stacked[i] = self.take(name, shape)

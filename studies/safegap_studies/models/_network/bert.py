@@ -64,7 +64,7 @@ def self_attention(x: Array, weights: Layer, present: Array, heads: int) -> Arra
 
 
 def normalised(x: Array, by: Affine, epsilon: float) -> Array:
-    x = jax.nn.standardize(x, epsilon=epsilon, algorithm="stable")
+    x = jax.nn.standardize(x, variance=x.var(-1, keepdims=True), epsilon=epsilon)
     return x * by.weight[None] + by.bias[None]
 
 

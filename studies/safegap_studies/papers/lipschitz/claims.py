@@ -92,7 +92,7 @@ def _beyond(config: Config, results: pd.DataFrame) -> list[Claim]:
     eased = rows.merge(results[results["slack"] == most], on=KEY, suffixes=("", "_eased"))
     missed: Any = rows["norms_published"].map(lambda norms: np.mean(np.asarray(norms) > SUBOPTIMAL))
     counted: Any = rows["norms_published"].map(len)
-    ours = {"from_paper": False, "geometric": True}
+    ours: dict[str, Any] = {"from_paper": False, "geometric": True}
     return [
         judge(
             f"A slack of {most:g} removes most of the gap",

@@ -23,13 +23,14 @@ def describe(config: Config, results: pd.DataFrame) -> Page:
     middle = base(config)
     hacks = curve(results, middle, "rhr").mean()
     weights: Any = results["weights"].dropna().to_numpy()
+    readers: Any = results[results["kind"] == "reader"]
     prose = Prose(__file__, config=config, middle=middle, reward=label(middle.reward))
     return prose.page(
         _sections(prose, config, results),
         before=hacks.iloc[0],
         after=hacks.iloc[-1],
         weights=sorted({weights.min(), weights.max()}),
-        reading=results[results["kind"] == "reader"].groupby("part")["accuracy"].mean().to_dict(),
+        reading=readers.groupby("part")["accuracy"].mean().to_dict(),
     )
 
 

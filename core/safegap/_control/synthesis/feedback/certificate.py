@@ -70,8 +70,10 @@ def achieves(shape: Shape, loop: tuple[Array, ...], gamma: Array, eps: Array) ->
             basis = la.mm(last.basis, la.whitening(X + _WHITE_FLOOR * abs(X) * eye))
             return basis, *_in_basis(shape, basis, system, sizes)
 
-        frame = lax.cond(running.any(), whitened, lambda: (last.basis, last.system, last.sizes))
-        return _Frame(last.steps + 1, running, *frame, last.proven | proven)
+        basis, changed, terms = lax.cond(
+            running.any(), whitened, lambda: (last.basis, last.system, last.sizes)
+        )
+        return _Frame(last.steps + 1, running, basis, changed, terms, last.proven | proven)
 
     running = jnp.isfinite(la.size(system))
     first = _Frame(jnp.int32(0), running, eye, system, sizes, jnp.zeros_like(running))

@@ -33,7 +33,7 @@ class Bracket(NamedTuple):
 
 def bracket(backend: str, games: Games, largest: Array, active: Array) -> Bracket:
     """Close in on the limit, or stop at the level `largest`."""
-    width = jnp.finfo(largest.dtype).eps ** (2 / 3)
+    width = float(jnp.finfo(largest.dtype).eps) ** (2 / 3)
 
     def step(last: Bracket) -> Bracket:
         t = last.next

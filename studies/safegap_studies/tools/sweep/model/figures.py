@@ -4,6 +4,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -57,14 +58,15 @@ def over_pairs(findings: Findings) -> Figure:
     gamma, *norms = map(np.concatenate, every)
     scale = LogNorm(*_scale(findings, gamma, norms))
     colours = matplotlib.colormaps["viridis"].with_extremes(bad=_UNSOLVED)
-    panel, keys = iter(axes), {"nominal plant": Line2D([], [], linestyle="", **_STAR)}
+    panel = iter(axes)
+    keys: dict[str, Any] = {"nominal plant": Line2D([], [], linestyle="", **_STAR)}
     for pair in pairs:
         x, y = (problem.axes[i] for i in pair)
         for title, found in columns.items():
             ax, values = next(panel), found.maps[pair].T
             edges = _edges(x, values.shape[1]), _edges(y, values.shape[0])
             shown = np.clip(values, scale.vmin, scale.vmax)
-            mesh = ax.pcolormesh(*edges, shown, norm=scale, cmap=colours, rasterized=True)
+            ax.pcolormesh(*edges, shown, norm=scale, cmap=colours, rasterized=True)
             if (unstable := values == np.inf).any():
                 _mark_unstable(ax, edges, unstable)
                 keys["unstable"] = Patch(facecolor=_UNSTABLE, edgecolor=RED)
@@ -83,7 +85,7 @@ def over_pairs(findings: Findings) -> Figure:
                 ax.set_ylabel("")
     capped = any((values[np.isfinite(values)] > scale.vmax).any() for values in norms)
     bar = figure.colorbar(
-        mesh,
+        ScalarMappable(scale, colours),
         ax=axes,
         label="H∞ norm",
         extend="max" if capped else "neither",

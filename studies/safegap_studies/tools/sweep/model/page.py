@@ -57,7 +57,7 @@ def _worst_cases(findings: Findings) -> pd.DataFrame:
         }
         for column, (label, found) in loops.items()
     )
-    return table if table["unstable points"].sum() else table.iloc[:, :-2]
+    return table if table["unstable points"].to_numpy().any() else table.iloc[:, :-2]
 
 
 def _slopes(findings: Findings) -> pd.DataFrame:
