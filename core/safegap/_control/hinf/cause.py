@@ -34,6 +34,8 @@ def settled(la: Layout, discrete: bool, limit: Solution) -> Array:
     limits, X = precision(limit.Phi), limit.point.X
     size = la.diagonal(X if discrete else la.mm(X, limit.margin))
     rise = la.total(la.diagonal(limit.energy) / (size + limits.tiny)) * limits.offset * limit.level
+    if discrete:  # near both kinds of limit, the margin magnifies the error of a rise
+        rise /= jnp.sqrt(limit.clearance)
     nearest = jnp.maximum(limit.clearance, limit.to_margin / limit.to_circle) if discrete else 0
     return jnp.where(limit.on_circle, rise / 2, nearest) < _SETTLED * limits.derivative**0.5
 
