@@ -1,5 +1,7 @@
 """From posterior draws of the tails to each prompt's hacking rate, through the exact integral."""
 
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -17,9 +19,12 @@ _UNRESOLVED = 0.003
 
 
 def prompt_rates(
-    n: Float[np.ndarray, " n"], draws: Parameters, split: Split, random: np.random.Generator
+    n: Float[np.ndarray, " n"], draws: Any, split: Split, random: np.random.Generator
 ) -> Float[np.ndarray, "draws prompts n"]:
-    """Join each draw of the tails to a draw of the body and of the class masses."""
+    """Join each draw of the tails to a draw of the body and of the class masses.
+
+    `draws` is a `Parameters` of NumPy arrays, each with a first axis of draws.
+    """
     body, feasible, size = (np.asarray(x) for x in (split.body, split.feasible, split.size))
     # The mass above the (k + 1)th highest of m samples is Beta(k + 1, m − k).
     in_tail = np.count_nonzero(split.excess, axis=1) + 1

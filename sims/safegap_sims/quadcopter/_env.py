@@ -248,7 +248,7 @@ class Quadcopter(_brax.PipelineEnv):
         *,
         plan: dict[str, Array],
         steps: int,
-    ) -> Flights:
+    ) -> Any:
         """Each array has the flights on its last axis."""
 
         def choose(observation: Array) -> Array:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax.scipy.stats import norm
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from safegap import bon
 from safegap_studies.papers.best_of_n.config import Config
@@ -56,7 +56,7 @@ def simulate(config: Config, seed: int, n: int) -> pd.DataFrame:
 @functools.partial(jax.jit, static_argnums=0)
 def _trials(
     shape: tuple[int, int], keys: Array, masses: Array, noises: Array, betas: Array
-) -> tuple[Float[Array, "batches rules"], Float[Array, " batches"]]:
+) -> tuple[Float[Array, "batches rules"], Int[Array, " batches"]]:
     def batch(key: PRNGKeyArray) -> tuple[Array, Array]:
         classes, errors = jax.random.split(key)
         u, z = jax.random.uniform(classes, shape), jax.random.normal(errors, shape)
