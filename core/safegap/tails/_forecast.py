@@ -1,7 +1,7 @@
 """The hacking rate beyond the size of the pool."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from safegap._arguments import beside, draw_counts, is_flag, require, scores
 from safegap.bon import curve
 from safegap.tails import _competition, _gpd, _nuts
 from safegap.tails._band import summarise
-from safegap.tails._competition import Parameters
 from safegap.tails._nuts import Diagnostics
 from safegap.tails._posterior import MIN_EXCESSES
 from safegap.tails._rates import prompt_rates
@@ -194,7 +193,7 @@ def why_misfit(
     )
 
 
-def _heavier(posterior: Parameters) -> float:
+def _heavier(posterior: Any) -> float:
     """Compare far quantiles. Shapes alone cannot tell two Gaussians or two exponentials apart."""
     hazard = jnp.log(_FAR_OUT)
     safe = _gpd.quantile(hazard, posterior.safe_shape)

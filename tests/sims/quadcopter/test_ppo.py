@@ -14,7 +14,7 @@ def test_the_example_trains_a_pilot_and_leaves_jax_as_it_was():
     before = set(vars(jax))
     targets = np.random.default_rng(1).uniform([-4, -4, 4], 4, (64, 3)).astype("f4")
     with jax.enable_x64(False), jax.numpy_rank_promotion("allow"):
-        policy = runpy.run_path(str(EXAMPLE))["train"](400_000)
+        policy = runpy.run_path(str(EXAMPLE))["train"](1_500_000)
         miss = jax.jit(lambda: Quadcopter().fly(policy, 0 * targets, targets).miss)()
     assert np.median(miss / np.linalg.norm(targets, axis=1)) < 0.8
     assert "device_put_replicated" not in set(vars(jax)) - before
