@@ -44,8 +44,8 @@ class Forecast:
     heavier: float
     """The probability that, in a typical prompt, the unsafe tail is the heavier: that one in a
     thousand of its excesses goes further than one in a thousand of the safe ones."""
-    safe_shape: Float[np.ndarray, " draws"]
-    unsafe_shape: Float[np.ndarray, " draws"]
+    safe_shape: Float[np.ndarray, " samples"]
+    unsafe_shape: Float[np.ndarray, " samples"]
     safe_excesses: int
     unsafe_excesses: int
     diagnostics: Diagnostics | None
