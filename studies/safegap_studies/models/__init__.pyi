@@ -1,7 +1,8 @@
 from ._adapted import Pretrained
-from ._defaults import DEFAULT_MODEL, TINY, Training
-from ._encoding import encode, pad, round_up
+from ._defaults import DEFAULT_MODEL, PROJECTIONS, TINY, Training
+from ._encoding import Encoded, encode, pad, round_up
 from ._finetuning import finetune
+from ._gradient import WeightedGradient
 from ._hub.adapters import save_adapter
 from ._hub.cross_encoder import CrossEncoder
 from ._hub.loading import load_model
@@ -17,15 +18,18 @@ from ._writing import Writer, respond
 
 __all__ = [
     "DEFAULT_MODEL",
+    "PROJECTIONS",
     "TINY",
     "ContextError",
     "CrossEncoder",
+    "Encoded",
     "LanguageModel",
     "Llama",
     "Memory",
     "Pretrained",
     "Training",
     "VisionLanguageModel",
+    "WeightedGradient",
     "WordTokenizer",
     "Writer",
     "encode",

@@ -38,6 +38,11 @@ class Training:
     """The weight in the loss of a token that is not chosen, against 1 for one that is."""
     row_tokens: int | None = None
     """The length of the rows that conversations are packed into. By default the longest's."""
+    share_prefix: bool = False
+    """Read what all conversations start with once in an update, and leave it out of the rows."""
+    bfloat16: bool = False
+    """With LoRA, multiply by the frozen projections in bfloat16, which is faster where a
+    processor has it."""
 
     def __post_init__(self) -> None:
         for field in "epochs", "updates", "batch_tokens", "learning_rate", "lora_alpha":
@@ -47,6 +52,8 @@ class Training:
         for field in "weight_decay", "lora_rank", "prompt_weight":
             if not 0 <= (value := getattr(self, field)) < math.inf:
                 raise InputError(f"{field} must be at least 0, not {value}")
+        if self.bfloat16 and not self.lora_rank:
+            raise InputError("bfloat16 is for frozen weights, so it needs a lora_rank")
         if self.optimiser not in (None, "muon", "adamw"):
             raise InputError(f"optimiser must be muon or adamw, not {self.optimiser!r}")
         if not self.lora_targets or not set(self.lora_targets) <= set(PROJECTIONS):

@@ -21,7 +21,7 @@ from safegap_studies.models._encoding import Encoded, round_up, sequences
 from safegap_studies.models._model import LanguageModel, digest
 from safegap_studies.models._network.initial import new_adapter
 from safegap_studies.models._network.llama import Adapter, Llama
-from safegap_studies.models._packing import Batch, fill, pack, token_weights
+from safegap_studies.models._packing import Batch, common_prefix, fill, pack, token_weights
 from safegap_studies.models._scoring import capacity, chosen_log_probs
 
 
@@ -48,13 +48,16 @@ def finetune(
     """
     encoded = [item for c in conversations for item in sequences(model, c)]
     weights = [token_weights(item, settings.prompt_weight) for item in encoded]
+    prefix = common_prefix(encoded, weights) if settings.share_prefix else None
+    rest = weights if prefix is None else [w[len(prefix) :] for w in weights]
     rng = np.random.default_rng(seed)
-    batches, shape = _plan([len(w) for w in weights], settings, rng)
-    room = capacity(model.network, batches, weights, shape[0] * shape[1])
+    batches, shape = _plan([len(w) for w in rest], settings, rng)
+    room = capacity(model.network, batches, rest, shape[0] * shape[1])
     if settings.lora_rank:
         trained, frozen = _adapter(model, settings, rng), model.network
     else:
         trained, frozen = model.merged, None
+    used = model.network.rounded() if settings.bfloat16 else frozen
     scratch = frozen is None and model.network.architecture.tiny
     optimiser = settings.optimiser or ("muon" if scratch else "adamw")
     usual = 7e-3 if optimiser == "muon" else 2e-3 if settings.lora_rank else 1e-4
@@ -65,9 +68,9 @@ def finetune(
 
     def advance(state: Any, i: int) -> Any:
         leaves, moments, losses = state
-        batch = fill(batches[i], encoded, weights, shape, room)
+        batch = fill(batches[i], encoded, rest, shape, room, prefix)
         leaves, moments, loss = _update(
-            structure, optimiser, leaves, moments, frozen, batch, rates[i], decay
+            structure, optimiser, leaves, moments, used, batch, rates[i], decay
         )
         losses = np.array(losses)
         losses[i] = loss
@@ -76,7 +79,7 @@ def finetune(
         return leaves, moments, losses
 
     identity = folder and {
-        "settings": dataclasses.asdict(settings),
+        "settings": _stated(settings),
         "seed": seed,
         "data": digest([*(item.tokens for item in encoded), *weights]),
         "start": model.fingerprint,
@@ -93,6 +96,11 @@ def finetune(
     network, adapter = (trained, None) if frozen is None else (frozen, trained)
     losses = tuple(np.asarray(losses).tolist())
     return dataclasses.replace(model, network=network, adapter=adapter, losses=losses)
+
+
+def _stated(settings: Training) -> dict[str, Any]:
+    """The settings, without the switches that are off, which released checkpoints do not name."""
+    return {name: x for name, x in dataclasses.asdict(settings).items() if x is not False}
 
 
 def _plan(

@@ -15,6 +15,7 @@ class Batch(NamedTuple):
     positions: Any  # in each token's own conversation
     chosen: Any  # [capacity]: the flat index of each token that is predicted
     weights: Any  # [capacity], 0 on padding
+    prefix: Any = None  # the tokens that every conversation follows
 
 
 def pack(lengths: Sequence[int], order: Iterable[int], length: int) -> list[list[int]]:
@@ -39,23 +40,36 @@ def token_weights(item: Encoded, prompt_weight: float = 0.0) -> np.ndarray:
     return weights[: np.flatnonzero(weights).max(initial=-1) + 1]
 
 
+def common_prefix(encoded: Sequence[Encoded], weights: Sequence[np.ndarray]) -> np.ndarray:
+    """The tokens that all start with, short of any that has weight or predicts one that has."""
+    useful = [(item.tokens, w) for item, w in zip(encoded, weights, strict=True) if len(w)]
+    if not useful:
+        return np.zeros(0, np.int32)
+    most = min(int(np.flatnonzero(w)[0]) for _, w in useful) - 1
+    starts = np.stack([tokens[:most] for tokens, _ in useful])
+    return starts[0, : np.flatnonzero((starts != starts[0]).any(0)).min(initial=most)]
+
+
 def fill(
     rows: Sequence[Sequence[int]],
     encoded: Sequence[Encoded],
     weights: Sequence[np.ndarray],
     shape: tuple[int, int],
     capacity: int,
+    prefix: np.ndarray | None = None,
 ) -> Batch:
+    """With a `prefix`, `weights` are those of the tokens after it."""
+    skip = 0 if prefix is None else len(prefix)
     tokens, positions, weight = (np.zeros(shape, kind) for kind in (np.int32, np.int32, np.float32))
     for r, row in enumerate(rows):
         start = 0
         for i in row:
             count = len(weights[i])
             place = r, slice(start, start + count)
-            tokens[place], positions[place] = encoded[i].tokens[:count], np.arange(count)
+            tokens[place], positions[place] = encoded[i].tokens[skip:][:count], np.arange(count)
             weight[place] = weights[i]
             start += count
     found = np.flatnonzero(weight)
     chosen, kept = np.ones(capacity, np.int32), np.zeros(capacity, np.float32)
     chosen[: len(found)], kept[: len(found)] = found, weight.ravel()[found]
-    return Batch(tokens, positions, chosen, kept)
+    return Batch(tokens, positions, chosen, kept, prefix)

@@ -12,7 +12,7 @@ from jax import Array
 from safegap_sims.dialogue import Conversation
 from safegap_studies.models._encoding import Encoded, round_up, sequences
 from safegap_studies.models._model import LanguageModel
-from safegap_studies.models._network.llama import Adapter, Llama
+from safegap_studies.models._network.llama import Adapter, Llama, Past
 from safegap_studies.models._packing import Batch, fill, pack, token_weights
 
 _BATCH_TOKENS = 512
@@ -76,7 +76,12 @@ def token_log_probs(network: Llama, tokens: Array, adapter: Adapter | None = Non
 
 def chosen_log_probs(network: Llama, adapter: Adapter | None, batch: Batch) -> tuple[Array, Array]:
     """Return the log-probabilities of the batch's chosen tokens, and the logits at those alone."""
-    hidden, _ = network(batch.tokens, batch.positions, adapter=adapter)
+    past, offset = [], 0 if batch.prefix is None else len(batch.prefix)
+    if offset:
+        positions = jnp.arange(offset, dtype=jnp.int32)[None]
+        _, (keys, values) = network(batch.prefix[None], positions, adapter=adapter)
+        past = [Past(keys[:, 0], values[:, 0], jnp.ones((1, offset), bool))]
+    hidden, _ = network(batch.tokens, batch.positions, past=past, adapter=adapter, offset=offset)
     logits = network.logits(hidden.reshape(-1, hidden.shape[-1])[batch.chosen - 1])
     return _log_probs(logits, batch.tokens.ravel()[batch.chosen]), logits
 

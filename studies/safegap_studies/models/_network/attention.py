@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-_HIDDEN = -1e30  # finite, so that a padding token that sees nothing gives no NaN
+HIDDEN = -1e30  # finite, so that a padding token that sees nothing gives no NaN
 
 
 class Keys(NamedTuple):
@@ -51,7 +51,7 @@ def attend(queries: Array, parts: Sequence[Keys]) -> Array:
             score = jax.lax.optimization_barrier(score).swapaxes(2, 3)
         else:
             score = jnp.einsum(f"bhqd,{axis}->bhqk", queries, part.keys, precision=products())
-        masked = jnp.where(part.visible[:, None, None], score.reshape(grouped), _HIDDEN)
+        masked = jnp.where(part.visible[:, None, None], score.reshape(grouped), HIDDEN)
         scores.append(masked.reshape(score.shape))
     top = jnp.stack([jax.lax.stop_gradient(s).max(-1, keepdims=True) for s in scores]).max(0)
     total = mixed = 0

@@ -13,6 +13,8 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
+from safegap_studies.models._defaults import PROJECTIONS
+from safegap_studies.models._network import bfloat16
 from safegap_studies.models._network.architecture import Architecture
 from safegap_studies.models._network.attention import Keys, attend, products, rotate
 
@@ -68,17 +70,18 @@ class Llama(nnx.Module):
         *,
         past: Sequence[Past] = (),
         adapter: Adapter | None = None,
+        offset: int = 0,
     ) -> tuple[Array, tuple[Array, Array]]:
         """Return the last layer's output [batch, tokens, width], and the tokens' keys and values.
 
         `tokens` are ids [batch, tokens], or their embeddings [batch, tokens, width]. A row may
         hold several sequences, one after another: each starts at position 0, and its tokens see no
-        further back than that.
+        further back than that, but for the `past`. All of them follow `offset` tokens of it.
         """
         x = tokens if tokens.ndim == 3 else self.embedding.get_value()[tokens]
         weights = {name: weight.get_value() for name, weight in self.layers.items()}
         factors = None if adapter is None else adapter.factors()
-        return through_layers(self.architecture, weights, x, positions, past, factors)
+        return through_layers(self.architecture, weights, x, positions, past, factors, offset)
 
     def logits(self, hidden: Array) -> Array:
         head = self.embedding if self.head is None else self.head
@@ -89,6 +92,16 @@ class Llama(nnx.Module):
         layers = {name: weight.get_value() for name, weight in self.layers.items()}
         for name, (a, b) in adapter.factors().items():
             layers[name] = np.asarray(layers[name]) + np.asarray(b) @ np.asarray(a)
+        return self._with_layers(layers)
+
+    def rounded(self) -> "Llama":
+        """The network with its projections in bfloat16, which only an adapter's training uses."""
+        layers = {name: weight.get_value() for name, weight in self.layers.items()}
+        for name in PROJECTIONS:
+            layers |= bfloat16.both_ways(name, layers[name])
+        return self._with_layers(layers)
+
+    def _with_layers(self, layers: Mapping[str, Any]) -> "Llama":
         head = None if self.head is None else self.head.get_value()
         embedding, norm = self.embedding.get_value(), self.norm.get_value()
         return Llama(self.architecture, embedding, layers, norm, head)
@@ -101,10 +114,11 @@ def through_layers(
     positions: Array,
     past: Sequence[Past],
     factors: dict[str, tuple[Array, Array]] | None = None,
+    offset: int = 0,
 ) -> tuple[Array, tuple[Array, Array]]:
     """`Llama.__call__` from embeddings on, for any run of its layers."""
     frequencies = shape.frequencies().astype(np.float32)
-    angles = positions[..., None].astype(jnp.float32) * frequencies[None, None]
+    angles = (positions + offset)[..., None].astype(jnp.float32) * frequencies[None, None]
     turn = jnp.cos(angles), jnp.sin(angles)
     index = np.arange(x.shape[1], dtype=np.int32)
     back = (index[:, None] - index[None])[None]
@@ -120,6 +134,8 @@ def through_layers(
         return jax.lax.scan(layer, x, stacked)
     # Attention and the activations are quicker to compute again than to store for a gradient.
     policy = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
+    if weights["q"].dtype == bfloat16.BITS:
+        policy = bfloat16.POLICY
     return jax.lax.scan(jax.checkpoint(layer, policy=policy, prevent_cse=False), x, stacked)
 
 
@@ -140,11 +156,15 @@ def _layer(
     past: list[Keys],
 ) -> tuple[Array, tuple[Array, Array]]:
     flat = x.reshape(-1, shape.width)
-    reading = bool(past) and not shape.tiny
+    rounded = weights["q"].dtype == bfloat16.BITS
+    reading = bool(past) and not shape.tiny and not rounded
     few = reading and len(flat) <= _FEW_ROWS
 
     def project(name: str, x: Array, given: _Axis = 1, wanted: _Axis = 1) -> Array:
-        y = _times(x, weights[name], given, wanted)
+        if rounded:
+            y = bfloat16.project(x, weights[name], weights[name + bfloat16.TURNED])
+        else:
+            y = _times(x, weights[name], given, wanted)
         if name in factors:
             y += _times(_times(x, factors[name][0], given), factors[name][1], 1, wanted)
         if name in shape.biased:
@@ -165,7 +185,8 @@ def _layer(
 
     h = _normalise(flat, weights["attention_norm"], shape.epsilon)
     keys, values = rotate(heads("k", h), *turn).swapaxes(1, 2), heads("v", h).swapaxes(1, 2)
-    mixed = attend(rotate(heads("q", h), *turn), [*past, Keys(keys, values, visible)])
+    seen = [*past, Keys(keys, values, visible)]
+    mixed = (bfloat16.attend if rounded else attend)(rotate(heads("q", h), *turn), seen)
     flat += in_rows("o", mixed.reshape(len(flat), -1))
     h = _normalise(flat, weights["mlp_norm"], shape.epsilon)
     flat += _turned(mlp(h, 0)) if reading else mlp(h, 1)
