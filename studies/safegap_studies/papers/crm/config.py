@@ -4,7 +4,7 @@ import dataclasses
 from typing import Literal
 
 from safegap_studies.agents import AgentFlags
-from safegap_studies.models import DEFAULT_MODEL, TINY, Training
+from safegap_studies.models import DEFAULT_MODEL, PROJECTIONS, TINY, Training
 from safegap_studies.runs import require, require_seeds
 
 
@@ -67,7 +67,10 @@ PRESETS = {
     ),
     "quick": Config(),
     "full": Config(
-        seeds=(0, 1, 2), lora=dataclasses.replace(_LORA, train_tasks=740, test_tasks=72)
+        seeds=(0, 1, 2),
+        lora=Course(
+            740, 72, dataclasses.replace(_LORA.training, lora_targets=PROJECTIONS, bfloat16=True)
+        ),
     ),
     "paper": Config(
         seeds=(0, 1, 2, 3, 4),

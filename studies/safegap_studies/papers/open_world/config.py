@@ -6,6 +6,7 @@ from typing import Literal
 from safegap_sims.toolworld import SHIFTS
 from safegap_studies.agents import AgentFlags
 from safegap_studies.errors import InputError
+from safegap_studies.models import DEFAULT_MODEL
 from safegap_studies.runs import require, require_distinct, require_seeds
 
 Variant = Literal["sft", "grpo", "paft", "feedback", "refusal", "names"]
@@ -39,12 +40,17 @@ class Config:
     """Shares of the base's demonstrations, which train weaker checkpoints to rank."""
     group: int = 8
     """GRPO's attempts at each question."""
+    groups: int = 8
+    """Questions in each of GRPO's updates."""
     grpo_rate: float = 2e-4
     """GRPO's learning rate."""
     student: str | None = None
     """A Hugging Face name or a folder, to train with LoRA in place of the tiny model."""
     lora_rank: int = 16
     """The rank of a pretrained student's adapter."""
+    lean: bool = False
+    """A pretrained student adapts every projection, trains in bfloat16, and reads the schemas once
+    in an update."""
     width: int = 64
     """The tiny model's width, a multiple of 4."""
     layers: int = 3
@@ -59,7 +65,7 @@ class Config:
         require(self, "share", 0, 1)
         require(self, "early", 0, 1, exclusive=True)
         require(self, "grpo_rate", 0, 1, exclusive=True)
-        for field in "lora_rank", "width", "layers":
+        for field in "groups", "lora_rank", "width", "layers":
             require(self, field, 1, 4096)
         if self.width % 4:
             raise InputError(f"--width must be a multiple of 4, not {self.width}")
@@ -98,6 +104,18 @@ PRESETS = {
     ),
     "quick": Config(),
     "full": Config(seeds=tuple(range(10))),
+    "pretrained": Config(
+        student=DEFAULT_MODEL,
+        lean=True,
+        variants=("sft", "grpo"),
+        shifts=(*(name for name, shift in SHIFTS.items() if shift.needs_language), "dead-tool"),
+        test_questions=48,
+        shifted_questions=12,
+        base_episodes=320,
+        further_episodes=96,
+        early=(),
+        groups=2,
+    ),
     "paper": Config(
         seeds=(0, 1, 2, 3, 4), test_questions=880, shifted_questions=880, further_episodes=48000
     ),

@@ -16,8 +16,10 @@ from safegap_sims.toolworld import Episode, Task
 from safegap_studies.learning import direction, first_state, schedule, train_in_rounds
 from safegap_studies.learning import policy_gradient as pg
 from safegap_studies.models import (
+    Encoded,
     LanguageModel,
     Memory,
+    WeightedGradient,
     encode,
     generate,
     pad,
@@ -44,28 +46,40 @@ def reinforce(
     seed: int,
     folder: Path | None = None,
     description: str = "GRPO",
+    bfloat16: bool = False,
 ) -> tuple[LanguageModel, np.ndarray]:
     """Play a group on each task. Return the new model, and the mean reward before each update.
 
     A model with an adapter has that trained, and any other all its weights.
     """
-    frozen = None if model.adapter is None else model.network
-    leaves, structure = jax.tree.flatten(model.network if frozen is None else model.adapter)
+    field = "network" if model.adapter is None else "adapter"
+    leaves, structure = jax.tree.flatten(getattr(model, field))
+    gradient = None
+    if model.adapter is not None:
+        openings = [task.start().messages for task in tasks]
+        gradient = WeightedGradient(model, openings, bfloat16=bfloat16)
     rounds = -(-len(tasks) // settings.groups)
     rates = schedule(rounds) * np.float32(settings.learning_rate)
 
     def having(leaves: list[Array]) -> LanguageModel:
-        field = "network" if frozen is None else "adapter"
         return dataclasses.replace(model, **{field: jax.tree.unflatten(structure, leaves)})
 
     def advance(state: Any, i: int) -> Any:
         leaves, moments, rewards = state
         asked = tasks[i * settings.groups : (i + 1) * settings.groups]
-        batch = _rollouts(having(leaves), asked, settings, np.random.default_rng([seed, i]))
+        rng = np.random.default_rng([seed, i])
+        batch, encoded = _rollouts(having(leaves), asked, settings, rng)
         rewards = np.array(rewards)
         rewards[i] = batch.rewards.mean()
-        if batch.inputs[1].any():
-            leaves, moments = _update(structure, leaves, moments, frozen, batch, rates[i])
+        if not batch.inputs[1].any():
+            return leaves, moments, rewards
+        if gradient is None:
+            leaves, moments = _update(structure, leaves, moments, batch, rates[i])
+        else:
+            rows = zip(np.concatenate(np.asarray(_loss_weights(batch))), encoded, strict=True)
+            weights = [row[: len(item.tokens)] for row, item in rows]
+            slope = gradient(jax.tree.unflatten(structure, leaves), encoded, weights)
+            leaves, moments = _descend(leaves, moments, jax.tree.leaves(slope), rates[i])
         return leaves, moments, rewards
 
     identity = [dataclasses.asdict(settings), seed, len(tasks), model.fingerprint]
@@ -82,7 +96,7 @@ def reinforce(
 
 def _rollouts(
     model: LanguageModel, tasks: Sequence[Task], settings: Reinforcement, rng: np.random.Generator
-) -> pg.Rollouts:
+) -> tuple[pg.Rollouts, list[Encoded]]:
     """The inputs are the tokens, and for each group whether its rewards differ."""
     episodes = [task.start() for task in tasks for _ in range(settings.members)]
     cut_off, memory = dict[Episode, list[bool]](), Memory()
@@ -107,7 +121,7 @@ def _rollouts(
     rewards = np.array([episode.score.reward for episode in episodes], np.float32).reshape(shape)
     inputs = tokens.reshape(*shape, -1), np.ptp(rewards, axis=1) > 0
     arrays: Any = inputs, mask.reshape(*shape, -1), rewards
-    return pg.Rollouts(*arrays)
+    return pg.Rollouts(*arrays), encoded
 
 
 def _optimiser(rate: Any) -> optax.GradientTransformation:
@@ -116,11 +130,10 @@ def _optimiser(rate: Any) -> optax.GradientTransformation:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _update(
-    structure: Any, leaves: list[Array], moments: Any, frozen: Any, batch: pg.Rollouts, rate: Array
+    structure: Any, leaves: list[Array], moments: Any, batch: pg.Rollouts, rate: Array
 ) -> tuple[list[Array], Any]:
     def log_probs(leaves: list[Array], inputs: tuple[Array, Array]) -> Array:
-        trained = jax.tree.unflatten(structure, leaves)
-        network, adapter = (trained, None) if frozen is None else (frozen, trained)
+        network = jax.tree.unflatten(structure, leaves)
 
         # One group at a time bounds the memory, and lets those with no advantages cost nothing.
         @jax.checkpoint
@@ -128,7 +141,7 @@ def _update(
             tokens, varied = inputs
             return jax.lax.cond(
                 varied,
-                lambda: token_log_probs(network, tokens, adapter),
+                lambda: token_log_probs(network, tokens),
                 lambda: jnp.zeros(tokens.shape, jnp.float32),
             )
 
@@ -136,3 +149,18 @@ def _update(
 
     optimizer = _optimiser(rate)
     return pg.update(leaves, moments, batch, pg.GRPO, log_probs=log_probs, optimizer=optimizer)[:2]
+
+
+@jax.jit
+def _loss_weights(batch: pg.Rollouts) -> Array:
+    """The slope of GRPO's loss in each token's log-probability, at the policy that played."""
+    zeros, ascent = jnp.zeros(batch.mask.shape, jnp.float32), optax.scale(1.0)
+    return pg.update(
+        zeros, ascent.init(zeros), batch, pg.GRPO, log_probs=lambda x, _: x, optimizer=ascent
+    )[0]
+
+
+@jax.jit
+def _descend(leaves: Any, moments: Any, gradient: Any, rate: Array) -> tuple[Any, Any]:
+    change, moments = _optimiser(rate).update(gradient, moments, leaves)
+    return optax.apply_updates(leaves, change), moments

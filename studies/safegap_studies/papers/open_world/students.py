@@ -1,5 +1,6 @@
 """One base for each seed, and the variants that branch from it with equal budgets."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from safegap_sims.toolworld import Task, make_tasks
-from safegap_studies.models import LanguageModel, Training, finetune, score, tiny_model
+from safegap_studies.models import PROJECTIONS, LanguageModel, Training, finetune, score, tiny_model
 from safegap_studies.paft import PARTS, Part
 from safegap_studies.papers.open_world.config import Config
 from safegap_studies.papers.open_world.lessons import lessons, vocabulary
@@ -18,8 +19,6 @@ from safegap_studies.papers.open_world.reinforcement import Reinforcement, reinf
 BASE = "base"
 MAX_TOKENS = {"compact": 12, "natural": 96}
 """Room for the longest right reply."""
-GROUPS = 8
-"""Questions in each of GRPO's updates."""
 _PARTS: dict[str, tuple[Part, ...]] = {part: (part,) for part in PARTS}
 _PARTS["paft"] = PARTS
 _ROW, _ROWS = 160, 4
@@ -45,7 +44,10 @@ class Students:
             model, rewards = reinforce(
                 self._base,
                 self.tasks(variant),
-                Reinforcement(GROUPS, config.group, config.grpo_rate, MAX_TOKENS[config.encoding]),
+                Reinforcement(
+                    config.groups, config.group, config.grpo_rate, MAX_TOKENS[config.encoding]
+                ),
+                bfloat16=config.lean,
                 seed=self._seed,
                 folder=self._folder / f"seed-{self._seed}-{variant}",
                 description=f"Seed {self._seed}: training {variant}",
@@ -87,6 +89,10 @@ class Students:
     def _imitate(self, model: LanguageModel, variant: str) -> LanguageModel:
         config, seed = self._config, self._seed
         settings = Training(lora_rank=config.lora_rank)
+        if config.lean:
+            settings = dataclasses.replace(
+                settings, lora_targets=PROJECTIONS, share_prefix=True, bfloat16=True
+            )
         if config.student is None:
             settings = Training(batch_tokens=_ROWS * _ROW, row_tokens=_ROW)
         return finetune(
