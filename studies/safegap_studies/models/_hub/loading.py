@@ -21,7 +21,7 @@ from safegap_studies.models._network.llama import Llama
 
 _TEMPLATE, _INDEX = "chat_template.jinja", "model.safetensors.index.json"
 _PROCESSORS_TEMPLATE = "chat_template.json"
-_SMALL_FILES = ["config.json", "generation_config.json", "tokenizer*.json", _TEMPLATE]
+SMALL_FILES = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.*"]
 _WEIGHT_FILES = ["model*.safetensors", _INDEX]
 
 
@@ -40,7 +40,7 @@ def load_model(
     require_extra("lm")
     name = str(name)
     # The weights come last, so that a model that would be refused costs no large download.
-    folder = fetch(name, _SMALL_FILES)
+    folder = fetch(name, SMALL_FILES)
     config = Fields(folder / "config.json")
     shape = read_architecture(config, name)
     device = jax.local_devices()[0]

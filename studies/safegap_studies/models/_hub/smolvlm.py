@@ -9,12 +9,17 @@ import numpy as np
 from safegap_studies.errors import InputError
 from safegap_studies.extras import require_extra
 from safegap_studies.models._hub.config import Fields, read_architecture
-from safegap_studies.models._hub.loading import fetch, read_network, read_tokenizer, weight_files
+from safegap_studies.models._hub.loading import (
+    SMALL_FILES,
+    fetch,
+    read_network,
+    read_tokenizer,
+    weight_files,
+)
 from safegap_studies.models._hub.tensors import Tensors, open_tensors
 from safegap_studies.models._network.bert import Layer
 from safegap_studies.models._network.siglip import Siglip, Weights
 
-_SMALL_FILES = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.*"]
 _IMAGE, _FENCE, _WHOLE = "<image>", "<fake_token_around_image>", "<global-img>"
 _PARTS, _GELU = ("text", "vision"), "gelu_pytorch_tanh"
 
@@ -25,7 +30,7 @@ class SmolVLM:
     def __init__(self, name: str | Path) -> None:
         require_extra("lm")
         self.name = name = str(name)
-        folder = fetch(name, _SMALL_FILES)
+        folder = fetch(name, SMALL_FILES)
         config = Fields(folder / "config.json")
         if (family := config.get("model_type")) != "idefics3":
             raise InputError(f"{name}: is {family!r:.40}, not 'idefics3'; choose a SmolVLM")
