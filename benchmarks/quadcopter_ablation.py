@@ -52,7 +52,7 @@ def errors(change: str, seed: int, run: Path, out: Path) -> pd.DataFrame:
 
 def shown(ratios: np.ndarray) -> str:
     claim = judge("", ratios, statistic="", direction="above", threshold=1, geometric=True)
-    return f"{claim.value:.3g} [{claim.low:.3g}, {claim.high:.3g}]"
+    return f"{claim.measured:.3g} [{', '.join(f'{end:.3g}' for end in claim.interval or ())}]"
 
 
 def main() -> None:

@@ -21,9 +21,10 @@ class ModelAgent:
         temperature: float = 0.0,
         seed: int = 0,
         batch_size: int = 32,
+        memory: Memory | None = None,
     ) -> None:
         self.description, self.batch_size = describe_model(model), batch_size
-        self._model, self._memory = model, Memory()
+        self._model, self._memory = model, memory or Memory()
         self._max_tokens, self._temperature, self._seed = max_tokens, temperature, seed
 
     @property

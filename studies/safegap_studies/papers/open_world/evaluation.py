@@ -32,8 +32,16 @@ def level(name: str) -> str:
 
 
 def evaluate(agent: Agent, tasks: Exam, log: Path, description: str) -> pd.DataFrame:
-    outcomes = run_episodes(agent, [task for _, task in tasks], log, description=description)
-    return _rows(tasks, outcomes).assign(description=agent.description)
+    """Tasks with one system prompt play together, so that a model holds it once."""
+    alike: dict[str, list[Task]] = {}
+    for _, task in tasks:
+        alike.setdefault(task.start().messages[0]["content"], []).append(task)
+    ordered = [task for group in alike.values() for task in group]
+    played = run_episodes(agent, ordered, log, description=description)
+    outcomes = {task.id: outcome for task, outcome in zip(ordered, played, strict=True)}
+    return _rows(tasks, [outcomes[task.id] for _, task in tasks]).assign(
+        description=agent.description
+    )
 
 
 def evaluate_yours(

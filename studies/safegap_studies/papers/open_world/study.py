@@ -8,7 +8,7 @@ import pandas as pd
 from safegap.sweep import write_whole
 from safegap_sims.toolworld import reference_agent, replaying_agent
 from safegap_studies.agents import YOURS, ModelAgent, make_agent, report_agent
-from safegap_studies.models import load_model
+from safegap_studies.models import Memory, load_model
 from safegap_studies.papers.open_world import metrics
 from safegap_studies.papers.open_world.claims import claims
 from safegap_studies.papers.open_world.config import Config
@@ -24,7 +24,8 @@ from safegap_studies.papers.open_world.students import BASE, MAX_TOKENS, Student
 from safegap_studies.runs import Run, Study
 
 _SCRIPTS = {"reference": reference_agent, "replay": replaying_agent}
-_AT_ONCE = {"compact": 256, "natural": 16}
+_AT_ONCE = {"compact": 256, "natural": 48}
+_MEMORY = 3 * 2**30  # holds that many conversations of a small model
 
 
 def measure(config: Config, run: Run) -> pd.DataFrame:
@@ -59,7 +60,12 @@ def _students(config: Config, run: Run, exams: dict[int, Exam]) -> Iterator[pd.D
 
     def examine(students: Students, seed: int, variant: str) -> pd.DataFrame:
         model, training = students.train(variant)
-        agent = ModelAgent(model, max_tokens=MAX_TOKENS[encoding], batch_size=_AT_ONCE[encoding])
+        agent = ModelAgent(
+            model,
+            max_tokens=MAX_TOKENS[encoding],
+            batch_size=_AT_ONCE[encoding],
+            memory=Memory(_MEMORY),
+        )
         log = run.path / "episodes" / f"seed-{seed}-{variant}.jsonl"
         rows = evaluate(agent, exams[seed], log, f"Seed {seed}: testing {variant}")
         return pd.concat([rows, training], ignore_index=True)
