@@ -44,6 +44,8 @@ class Config:
     """Questions in each of GRPO's updates."""
     grpo_rate: float = 2e-4
     """GRPO's learning rate."""
+    further_rate: float | None = None
+    """The other variants' learning rate. By default the base's."""
     student: str | None = None
     """A Hugging Face name or a folder, to train with LoRA in place of the tiny model."""
     lora_rank: int = 16
@@ -64,7 +66,8 @@ class Config:
         require(self, "group", 2, self.further_episodes)
         require(self, "share", 0, 1)
         require(self, "early", 0, 1, exclusive=True)
-        require(self, "grpo_rate", 0, 1, exclusive=True)
+        for field in "grpo_rate", "further_rate":
+            require(self, field, 0, 1, exclusive=True)
         for field in "groups", "lora_rank", "width", "layers":
             require(self, field, 1, 4096)
         if self.width % 4:
@@ -115,6 +118,7 @@ PRESETS = {
         further_episodes=96,
         early=(),
         groups=2,
+        further_rate=2e-4,
     ),
     "paper": Config(
         seeds=(0, 1, 2, 3, 4), test_questions=880, shifted_questions=880, further_episodes=48000

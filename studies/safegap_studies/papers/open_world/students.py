@@ -95,6 +95,8 @@ class Students:
             )
         if config.student is None:
             settings = Training(batch_tokens=_ROWS * _ROW, row_tokens=_ROW)
+        if variant in config.variants:
+            settings = dataclasses.replace(settings, learning_rate=config.further_rate)
         return finetune(
             model,
             lessons(
