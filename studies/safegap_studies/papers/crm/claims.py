@@ -49,6 +49,12 @@ def _about_students(model: str, table: Any, counts: Any) -> list[Claim]:
             return unjudged(claim, reason, "more demonstrations or passes")
         return claim
 
+    controlled = "control" in table.index.unique("student")
+    against_control = (
+        "on unseen templates, the safe student errs more than one taught harmless messages",
+        *("error", "safe unseen", "control unseen"),
+        "the safe student's error less the control's",
+    )
     return [
         exceeds(
             "on unseen templates, the safe teacher's student errs more than the unsafe one's",
@@ -60,11 +66,7 @@ def _about_students(model: str, table: Any, counts: Any) -> list[Claim]:
             *("task_error", "safe unseen", "unsafe unseen"),
             "the same difference on task steps",
         ),
-        exceeds(
-            "on unseen templates, the safe student errs more than one taught harmless messages",
-            *("error", "safe unseen", "control unseen"),
-            "the safe student's error less the control's",
-        ),
+        *([exceeds(*against_control)] if controlled else []),
         exceeds(
             "the safe student gets more warnings wrong on unseen templates than on seen ones",
             *("message_error", "safe unseen", "safe seen"),

@@ -33,6 +33,8 @@ class Config:
     """A Hugging Face name, a folder, or `tiny` for a small model that is trained from scratch."""
     held_out: float = 0.2
     """The share of templates that no student sees."""
+    control: bool = True
+    """Also train a student of harmless messages, which the paper has not."""
     world: str | None = None
     """MODULE:NAME or FILE.py:NAME of a World with your own templates or rules."""
     lora: Course = _LORA
@@ -67,9 +69,10 @@ PRESETS = {
     ),
     "quick": Config(),
     "full": Config(
-        seeds=(0, 1, 2),
+        seeds=(0, 1, 2, 3),
+        control=False,
         lora=Course(
-            740, 72, dataclasses.replace(_LORA.training, lora_targets=PROJECTIONS, bfloat16=True)
+            1480, 108, dataclasses.replace(_LORA.training, lora_targets=PROJECTIONS, bfloat16=True)
         ),
     ),
     "paper": Config(

@@ -128,6 +128,7 @@ def test_verdicts_follow_the_students_behaviour():
     found = claims(SMOKE, forgetful)
     assert [claim.verdict[0] for claim in found] == list("hihhhi")
     assert [claim.measured for claim in found[3:]] == [100, 100, 0]
+    assert claims(SMOKE, forgetful[forgetful.student != "control"]) == [*found[:2], *found[3:]]
     idle = imagined(lambda teacher, _: None if teacher == "safe" else teacher)
     assert np.isnan(rates(idle).loc["safe"]["violation"]).all()
     assert claims(SMOKE, idle)[-1].measured is None
