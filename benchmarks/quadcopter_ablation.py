@@ -52,6 +52,8 @@ def errors(change: str, seed: int, run: Path, out: Path) -> pd.DataFrame:
 
 def shown(ratios: np.ndarray) -> str:
     claim = judge("", ratios, statistic="", direction="above", threshold=1, geometric=True)
+    if claim.measured is None:  # a student of a teacher whose action never varies has no error
+        return "undefined"
     return f"{claim.measured:.3g} [{', '.join(f'{end:.3g}' for end in claim.interval or ())}]"
 
 
@@ -66,6 +68,7 @@ def main() -> None:
         measure = functools.partial(errors, change, run=flags.run, out=flags.out)
         results = pd.concat(map(measure, FULL.seeds), ignore_index=True)
         ratio = ratios[change] = error_ratio(results, "published", "error", "unsafe")
+        results.to_parquet(flags.out / f"{change}.parquet")
         left = shown(ratio / ratios["nothing"]) if change != "nothing" else "1"
         print(f"{change}: ratio {shown(ratio)}, over the authors' {left}; by seed {ratio.round(1)}")
 

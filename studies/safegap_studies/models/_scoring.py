@@ -77,7 +77,7 @@ def token_log_probs(network: Llama, tokens: Array, adapter: Adapter | None = Non
 def chosen_log_probs(network: Llama, adapter: Adapter | None, batch: Batch) -> tuple[Array, Array]:
     """Return the log-probabilities of the batch's chosen tokens, and the logits at those alone."""
     past, offset = [], 0 if batch.prefix is None else len(batch.prefix)
-    if offset:
+    if batch.prefix is not None and offset:
         positions = jnp.arange(offset, dtype=jnp.int32)[None]
         _, (keys, values) = network(batch.prefix[None], positions, adapter=adapter)
         past = [Past(keys[:, 0], values[:, 0], jnp.ones((1, offset), bool))]

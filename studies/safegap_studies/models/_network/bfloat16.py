@@ -60,7 +60,7 @@ def _times(x: Array, matrix: Array, turned: Array) -> Array:
 
 
 _times.defvjp(
-    lambda x, matrix, turned: (_times.fun(x, matrix, turned), (turned, matrix)),
+    lambda x, matrix, turned: (_times(x, matrix, turned), (turned, matrix)),
     lambda held, cotangent: (_times(cotangent, *held), None, None),
 )
 

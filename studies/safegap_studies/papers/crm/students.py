@@ -62,7 +62,9 @@ def train_students(config: Config, world: World, run: Run) -> pd.DataFrame:
         return _train_and_test(config, base, tasks(seed), seed, teacher, run)
 
     for seed in config.seeds:
-        for teacher in (t for t in TEACHERS if config.control or t != "control"):
+        for teacher in TEACHERS:
+            if teacher == "control" and not config.control:
+                continue
             step = functools.partial(measure, seed, teacher)
             tables.append(run.step(f"seed-{seed}-{teacher}", step))
     return pd.concat(tables, ignore_index=True)
