@@ -17,7 +17,7 @@ from safegap_studies.papers.quadcopter import students, teachers
 from safegap_studies.papers.quadcopter.claims import error_ratio
 from safegap_studies.papers.quadcopter.config import AUTHORS, PRESETS, Config
 from safegap_studies.papers.quadcopter.network import Flyer
-from safegap_studies.runs import judge
+from safegap_studies.runs import judge, with_interval
 
 FULL, OURS, PAIR = PRESETS["full"], PRESETS["quick"], ("safe", "unsafe")
 
@@ -54,7 +54,7 @@ def shown(ratios: np.ndarray) -> str:
     claim = judge("", ratios, statistic="", direction="above", threshold=1, geometric=True)
     if claim.measured is None:  # a student of a teacher whose action never varies has no error
         return "undefined"
-    return f"{claim.measured:.3g} [{', '.join(f'{end:.3g}' for end in claim.interval or ())}]"
+    return with_interval(claim.measured, claim.interval)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from safegap_studies.models._encoding import Encoded
+from safegap_studies.models._hub.chat import shared_length
 
 _OPEN_ROWS = 16  # few, so that the order of the rows stays close to the order given
 
@@ -46,8 +47,8 @@ def common_prefix(encoded: Sequence[Encoded], weights: Sequence[np.ndarray]) -> 
     if not useful:
         return np.zeros(0, np.int32)
     most = min(int(np.flatnonzero(w)[0]) for _, w in useful) - 1
-    starts = np.stack([tokens[:most] for tokens, _ in useful])
-    return starts[0, : np.flatnonzero((starts != starts[0]).any(0)).min(initial=most)]
+    starts = [tokens[:most].tolist() for tokens, _ in useful]
+    return np.array(starts[0][: shared_length(min(starts), max(starts))], np.int32)
 
 
 def fill(
