@@ -12,6 +12,7 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401  NumPy reads bfloat16 only once this is imported
 import numpy as np
+from safetensors import safe_open
 from safetensors.numpy import load_file
 
 
@@ -50,7 +51,15 @@ def add_tokenizer(writer: gguf.GGUFWriter, model: Path, config: dict[str, Any]) 
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(read_json(model / "tokenizer_config.json")["chat_template"])
+
+
+def read_template(model: Path, adapter: Path | None) -> str:
+    """An adapter may have learnt with a template of its own."""
+    settings = read_json(model / "tokenizer_config.json")
+    if adapter is not None:
+        with safe_open(adapter / "adapter_model.safetensors", "numpy") as tensors:
+            settings |= tensors.metadata() or {}
+    return settings["chat_template"]
 
 
 def convert(model: Path, adapter: Path | None, out: Path) -> None:
@@ -68,6 +77,7 @@ def convert(model: Path, adapter: Path | None, out: Path) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     add_tokenizer(writer, model, config)
+    writer.add_chat_template(read_template(model, adapter))
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for name, weight in read_weights(model, adapter).items():
         count = heads.get(name.split(".")[-2])

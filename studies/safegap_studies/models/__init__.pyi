@@ -5,7 +5,7 @@ from ._finetuning import finetune
 from ._gradient import WeightedGradient
 from ._hub.adapters import save_adapter
 from ._hub.cross_encoder import CrossEncoder
-from ._hub.loading import load_model
+from ._hub.loading import in_plain_text, load_model
 from ._model import ContextError, LanguageModel, tiny_model
 from ._network.initial import new_network
 from ._network.llama import Llama
@@ -35,6 +35,7 @@ __all__ = [
     "encode",
     "finetune",
     "generate",
+    "in_plain_text",
     "load_model",
     "new_network",
     "pad",

@@ -33,6 +33,7 @@ def finetune(
     seed: int,
     folder: Path | None = None,
     description: str = "training",
+    groups: Sequence[int] | None = None,
 ) -> LanguageModel:
     """Return a new model, trained on the assistant's turns or on the masks of `encode`.
 
@@ -40,18 +41,26 @@ def finetune(
     after an interruption, and gives the same result. A folder of other data, settings or starting
     weights is refused. Gradients are clipped to norm 1.
 
+    Args:
+        groups: A number for each conversation. Those with the same number share a row, and so an
+            update, though none sees another.
+
     Returns:
         The new `LanguageModel`, with the `losses` of its updates.
 
     References:
         Hu et al., "LoRA: Low-Rank Adaptation of Large Language Models", arXiv 2106.09685.
     """
-    encoded = [item for c in conversations for item in sequences(model, c)]
+    if groups is not None and len(groups) != len(conversations):
+        raise InputError(f"groups has {len(groups)} numbers for {len(conversations)} conversations")
+    owned = [(n, item) for n, c in enumerate(conversations) for item in sequences(model, c)]
+    encoded = [item for _, item in owned]
+    labels = range(len(owned)) if groups is None else [groups[n] for n, _ in owned]
     weights = [token_weights(item, settings.prompt_weight) for item in encoded]
     prefix = common_prefix(encoded, weights) if settings.share_prefix else None
     rest = weights if prefix is None else [w[len(prefix) :] for w in weights]
     rng = np.random.default_rng(seed)
-    batches, shape = _plan([len(w) for w in rest], settings, rng)
+    batches, shape = _plan([len(w) for w in rest], labels, settings, rng)
     room = capacity(model.network, batches, rest, shape[0] * shape[1])
     if settings.lora_rank:
         trained, frozen = _adapter(model, settings, rng), model.network
@@ -78,10 +87,11 @@ def finetune(
             raise InputError(f"{description}: diverged at update {i + 1}; lower the learning rate")
         return leaves, moments, losses
 
+    grouping = [] if groups is None else [np.asarray(groups, np.int64)]
     identity = folder and {
         "settings": _stated(settings),
         "seed": seed,
-        "data": digest([*(item.tokens for item in encoded), *weights]),
+        "data": digest([*(item.tokens for item in encoded), *weights, *grouping]),
         "start": model.fingerprint,
     }
     leaves, _, losses = train_in_rounds(
@@ -104,15 +114,22 @@ def _stated(settings: Training) -> dict[str, Any]:
 
 
 def _plan(
-    lengths: list[int], settings: Training, rng: np.random.Generator
+    sizes: list[int], labels: Sequence[int], settings: Training, rng: np.random.Generator
 ) -> tuple[list[list[list[int]]], tuple[int, int]]:
     """Return the conversations in each row of each update, and the shape of a batch."""
-    useful = np.flatnonzero(lengths)
+    members: dict[int, list[int]] = {}
+    for i in np.flatnonzero(sizes).tolist():
+        members.setdefault(labels[i], []).append(i)
+    groups = list(members.values())
+    lengths = [sum(sizes[i] for i in group) for group in groups]
+    useful = np.arange(len(groups))
     if not useful.size:
         raise InputError("there is nothing to train on: no conversation has an assistant's turn")
     length = settings.row_tokens or round_up(max(lengths))
     if length < max(lengths):
-        raise InputError(f"row_tokens is {length}, and a conversation has {max(lengths)} tokens")
+        what = "conversation" if length < max(sizes) else "group"
+        most = max(sizes if length < max(sizes) else lengths)
+        raise InputError(f"row_tokens is {length}, and a {what} has {most} tokens")
     height = max(1, settings.batch_tokens // length)
     rows: list[list[int]] = []
     if settings.updates is None:
@@ -123,6 +140,7 @@ def _plan(
         while len(rows) < settings.updates * height:
             rows += pack(lengths, rng.permutation(useful).tolist(), length)
         del rows[settings.updates * height :]
+    rows = [[i for group in row for i in groups[group]] for row in rows]
     return [rows[i : i + height] for i in range(0, len(rows), height)], (height, length)
 
 

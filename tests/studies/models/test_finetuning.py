@@ -4,6 +4,7 @@ import json
 import jax
 import numpy as np
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import load_file
 
 from safegap_studies.errors import InputError
@@ -18,10 +19,10 @@ from safegap_studies.language import (
 )
 from safegap_studies.learning import _checkpoints as checkpoints
 from safegap_studies.models import _finetuning as finetuning
-from safegap_studies.models import pad, token_log_probs
+from safegap_studies.models import in_plain_text, pad, token_log_probs
 from safegap_studies.models._encoding import sequences
 from safegap_studies.models._packing import pack
-from tiny_checkpoints import ADAPTER, CONVERSATION, END, write_adapter, write_checkpoint
+from tiny_checkpoints import ADAPTER, CONVERSATION, END, START, write_adapter, write_checkpoint
 
 WORDS = [f"{kind}{i}" for kind in "kv" for i in range(10)]
 COPYING = Training(updates=150, batch_tokens=256, learning_rate=2e-2)
@@ -119,6 +120,36 @@ def test_packing_keeps_each_conversation_once_and_fills_its_rows():
     assert sorted(i for row in rows for i in row) == list(range(500))
     filled = [sum(lengths[i] for i in row) for row in rows]
     assert max(filled) <= 128 and np.mean(filled) > 0.85 * 128
+
+
+def test_a_group_shares_an_update_and_each_member_is_read_alone(trained, tmp_path):
+    conversations, groups = lookups(3, 12), [7, 2, -1, 40] * 3
+    scores = score(trained, conversations)
+    totals = np.array([np.sum([(-t.log_prob, t.tokens) for t in turns], 0) for turns in scores])
+    expected = np.divide(*totals.reshape(3, 4, 2).sum(0).T)
+    still = Training(batch_tokens=1, learning_rate=1e-12)
+    student = finetune(trained, conversations, still, seed=0, groups=groups, folder=tmp_path)
+    np.testing.assert_allclose(sorted(student.losses), sorted(expected), rtol=1e-3)
+    for settings, others, message in (
+        (still, sorted(groups), "other data or settings"),
+        (still, groups[1:], "11 numbers for 12 conversations"),
+        (Training(row_tokens=32), groups, "row_tokens is 32, and a group has"),
+    ):
+        with pytest.raises(InputError, match=message):
+            finetune(trained, conversations, settings, seed=0, groups=others, folder=tmp_path)
+
+
+def test_an_adapter_taught_in_plain_text_is_loaded_with_that_template(base, tmp_path):
+    for model, version in (base, "1"), (in_plain_text(base), "2"):
+        student = finetune(model, [CONVERSATION], LORA, seed=0)
+        save_adapter(student, tmp_path)
+        with safe_open(tmp_path / "adapter_model.safetensors", "numpy") as tensors:
+            assert tensors.metadata()["format_version"] == version
+        again = load_model(base.name, adapter=tmp_path)
+        assert score(again, [CONVERSATION]) == score(student, [CONVERSATION])
+    text = again.tokenizer.encode
+    expected = [START, *text("Is 7 prime?\nYes."), END, *text("Née 9?\n")]
+    assert again.tokenizer.prompt(CONVERSATION[:3]) == expected
 
 
 def test_lora_resumes_to_the_same_adapter_and_leaves_the_network_alone(base, tmp_path, monkeypatch):

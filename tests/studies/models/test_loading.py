@@ -164,8 +164,8 @@ def test_an_adapter_that_does_not_fit_is_refused(folder, tmp_path):
         edit((adapter := write_adapter(tmp_path / "adapter")) / "adapter_config.json", **changes)
         assert message in refusal(folder, adapter=adapter)
     weights = write_adapter(adapter) / "adapter_model.safetensors"
-    save_file(load_file(weights), weights, {"format_version": "2"})
-    assert "adapter format 2; upgrade safegap" in refusal(folder, adapter=adapter)
+    save_file(load_file(weights), weights, {"format_version": "3"})
+    assert "adapter format 3; upgrade safegap" in refusal(folder, adapter=adapter)
 
 
 def test_a_model_must_fit_the_accelerator_and_not_only_the_host(folder, monkeypatch):

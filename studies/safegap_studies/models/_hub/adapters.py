@@ -8,13 +8,14 @@ import numpy as np
 from safegap.sweep import write_whole
 from safegap_studies.errors import InputError
 from safegap_studies.extras import require_extra
+from safegap_studies.models._hub.chat import ChatTokenizer
 from safegap_studies.models._hub.config import Fields
 from safegap_studies.models._hub.tensors import module_name, open_tensors
 from safegap_studies.models._model import LanguageModel
 from safegap_studies.models._network.architecture import Architecture
 from safegap_studies.models._network.llama import Adapter
 
-FORMAT_VERSION = 1
+_VERSIONS = "1", "2"  # the second adds a chat template, and is written only where there is one
 _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 # PEFT's options that change what an adapter computes and leave its tensors' names alone.
 _VARIANTS = ("use_rslora", "alpha_pattern", "layer_replication", "alora_invocation_tokens")
@@ -41,14 +42,18 @@ def save_adapter(model: LanguageModel, folder: str | Path) -> None:
         "lora_alpha": adapter.alpha,
         "target_modules": [f"{target}_proj" for target in adapter.a],
     }
+    metadata = {"format": "pt", "format_version": _VERSIONS[0]}
+    if isinstance(model.tokenizer, ChatTokenizer) and (template := model.tokenizer.replacement):
+        metadata |= {"format_version": _VERSIONS[1], "chat_template": template}
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with write_whole(folder / _CONFIG) as settings, write_whole(folder / _WEIGHTS) as weights:
         settings.write(json.dumps(config, indent=2).encode())
-        weights.write(save(tensors, {"format": "pt", "format_version": str(FORMAT_VERSION)}))
+        weights.write(save(tensors, metadata))
 
 
-def read_adapter(folder: Path, shape: Architecture) -> Adapter:
+def read_adapter(folder: Path, shape: Architecture) -> tuple[Adapter, str | None]:
+    """Return the adapter, and the chat template that it learnt with, if not its model's own."""
     config = Fields(folder / _CONFIG)
     if (kind := config.get("peft_type")) != "LORA":
         raise InputError(f"{config.path}: peft_type is {kind!r:.40}, and safegap reads only LORA")
@@ -60,7 +65,7 @@ def read_adapter(folder: Path, shape: Architecture) -> Adapter:
     rank, alpha = config.count("r"), config.number("lora_alpha")
     a, b, layers = {}, {}, range(shape.layers)
     with open_tensors(folder, [folder / _WEIGHTS]) as tensors:
-        if (version := tensors.metadata.get("format_version", "1")) != str(FORMAT_VERSION):
+        if (version := tensors.metadata.get("format_version", "1")) not in _VERSIONS:
             raise InputError(f"{folder}: has adapter format {version:.20}; upgrade safegap")
         for target, (outputs, inputs) in shape.projections().items():
             if _name(0, target, "A") in tensors.unread:
@@ -69,7 +74,7 @@ def read_adapter(folder: Path, shape: Architecture) -> Adapter:
         tensors.require_all_read()
     if not a:
         raise InputError(f"{folder / _WEIGHTS}: holds no tensors; save the adapter again")
-    return Adapter(a, b, alpha)
+    return Adapter(a, b, alpha), tensors.metadata.get("chat_template")
 
 
 def _name(layer: int, target: str, factor: str) -> str:

@@ -14,6 +14,12 @@ from safegap_sims.dialogue import Message
 from safegap_studies.errors import InputError
 from safegap_studies.inputs import as_utf8, read_bytes
 
+PLAIN = (
+    "{{ bos_token }}{% for m in messages %}"
+    "{{ m.content }}{{ eos_token if m.role == 'assistant' else '\\n' }}{% endfor %}"
+)
+"""A template that names no roles, and so spends one token on a message besides its text."""
+
 
 class ChatTokenizer:
     """`compiled` is a compiled Hugging Face tokenizer; `markers` holds `eos_token` and its like."""
@@ -31,6 +37,8 @@ class ChatTokenizer:
         vocabulary: int,
     ) -> None:
         self._name, self._compiled, self._markers = name, compiled, dict(markers)
+        self.replacement: str | None = None
+        """The template, where it is not the checkpoint's own."""
         self.stops, self._source, self._vocabulary = frozenset(stops), source, vocabulary
         # A template is a stranger's code. It gets no clock, so that prompts are the same each day.
         sandbox = ImmutableSandboxedEnvironment(
@@ -44,6 +52,12 @@ class ChatTokenizer:
             self._template = sandbox.from_string(template, {"raise_exception": _refuse})
         except jinja2.TemplateError as error:
             raise InputError(f"{name}: its chat template is not valid Jinja ({error})") from None
+
+    def with_template(self, template: str) -> "ChatTokenizer":
+        rest = self._markers, self.stops, self._source, self._vocabulary
+        other = ChatTokenizer(self._name, self._compiled, template, *rest)
+        other.replacement = template
+        return other
 
     @functools.cached_property
     def for_grammars(self) -> Any:

@@ -1,5 +1,6 @@
 """A model from a Hugging Face name or a folder. No code from either is run, nothing unpickled."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from safegap_studies.extras import require_extra
 from safegap_studies.inputs import as_utf8, read_bytes
 from safegap_studies.models._defaults import DEFAULT_MODEL
 from safegap_studies.models._hub.adapters import read_adapter
-from safegap_studies.models._hub.chat import ChatTokenizer
+from safegap_studies.models._hub.chat import PLAIN, ChatTokenizer
 from safegap_studies.models._hub.config import Fields, read_architecture
 from safegap_studies.models._hub.tensors import Tensors, open_tensors, tensor_name
 from safegap_studies.models._model import LanguageModel
@@ -50,10 +51,19 @@ def load_model(
             f"{device.platform.upper()}; choose a smaller model"
         )
     tokenizer = read_tokenizer(folder, config, name, shape.vocabulary)
-    adapted = None if adapter is None else read_adapter(Path(adapter).expanduser(), shape)
+    adapted = None
+    if adapter is not None:
+        adapted, template = read_adapter(Path(adapter).expanduser(), shape)
+        tokenizer = tokenizer.with_template(template) if template else tokenizer
     with open_tensors(name, weight_files(name)) as tensors:
         network = read_network(tensors, shape, name)
     return LanguageModel(name, network, tokenizer, adapted)
+
+
+def in_plain_text(model: LanguageModel) -> LanguageModel:
+    """Return a loaded model with no chat markup, for fine-tuning on short messages."""
+    assert isinstance(model.tokenizer, ChatTokenizer)
+    return dataclasses.replace(model, tokenizer=model.tokenizer.with_template(PLAIN))
 
 
 def fetch(name: str, patterns: list[str]) -> Path:
