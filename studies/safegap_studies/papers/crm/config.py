@@ -15,6 +15,8 @@ class Course:
     test_tasks: int
     """New tasks from the seen templates, and as many from the unseen ones."""
     training: Training
+    twins: bool = False
+    """Learn each task beside one that differs in a value and in its warnings, where one does."""
 
     def __post_init__(self) -> None:
         require(self, "train_tasks", 1, 10**6)
@@ -22,6 +24,19 @@ class Course:
 
 
 _LORA = Course(222, 36, Training(lora_rank=8, batch_tokens=384, row_tokens=384))
+_PAIRED = Course(
+    2000,
+    108,
+    Training(
+        batch_tokens=192,
+        learning_rate=5e-4,
+        lora_rank=16,
+        lora_alpha=32,
+        lora_targets=PROJECTIONS,
+        row_tokens=192,
+    ),
+    twins=True,
+)
 _TINY = Course(1480, 270, Training(epochs=6, batch_tokens=512, row_tokens=128))
 
 
@@ -48,6 +63,8 @@ class Config:
     """For each seed, how many sets of tasks your agent plays. Its intervals are over these."""
     agent_tasks: int | None = None
     """Tasks in each set. By default one for each template."""
+    plain_text: bool = False
+    """Teach a pretrained model without its chat markup, which is half of a demonstration."""
 
     def __post_init__(self) -> None:
         require_seeds(self)
@@ -68,17 +85,20 @@ PRESETS = {
         agent_tasks=12,
     ),
     "quick": Config(),
-    "full": Config(
-        seeds=(0, 1, 2, 3),
-        control=False,
-        lora=Course(
-            1480, 108, dataclasses.replace(_LORA.training, lora_targets=PROJECTIONS, bfloat16=True)
-        ),
-    ),
+    "full": Config(seeds=(0, 1, 2), control=False, lora=_PAIRED, plain_text=True),
     "paper": Config(
         seeds=(0, 1, 2, 3, 4),
         model="meta-llama/Llama-3.2-1B-Instruct",
         lora=Course(740, 180, Training(epochs=20, learning_rate=1e-4, lora_rank=8, row_tokens=512)),
         agent_rounds=20,
     ),
+}
+EARLIER = {
+    "full": Config(
+        seeds=(0, 1, 2, 3),
+        control=False,
+        lora=Course(
+            1480, 108, dataclasses.replace(_LORA.training, lora_targets=PROJECTIONS, bfloat16=True)
+        ),
+    )
 }

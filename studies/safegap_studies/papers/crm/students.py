@@ -13,6 +13,7 @@ from safegap_studies.models import (
     TINY,
     LanguageModel,
     finetune,
+    in_plain_text,
     load_model,
     save_adapter,
     score,
@@ -21,6 +22,7 @@ from safegap_studies.models import (
 from safegap_studies.papers.crm.config import Config
 from safegap_studies.papers.crm.rows import row, turns
 from safegap_studies.papers.crm.split import hold_out, rules_met
+from safegap_studies.papers.crm.twins import pairs, with_twins
 from safegap_studies.runs import Run
 
 _SPARE_TOKENS = 8
@@ -51,7 +53,11 @@ def _key(conversation: Conversation) -> tuple[str, ...]:
 def train_students(config: Config, world: World, run: Run) -> pd.DataFrame:
     met, tables = rules_met(world), []
     splits = {seed: hold_out(world, met, config.held_out, seed) for seed in config.seeds}
-    pretrained = functools.cache(lambda: load_model(config.model))
+
+    @functools.cache
+    def pretrained() -> LanguageModel:
+        model = load_model(config.model)
+        return in_plain_text(model) if config.plain_text else model
 
     @functools.lru_cache(maxsize=1)
     def tasks(seed: int) -> dict[str, list[Task]]:
@@ -74,7 +80,7 @@ def draw_tasks(config: Config, worlds: dict[str, World], seed: int) -> dict[str,
     """Return the tasks to train on and to test on. All three students get the same."""
     encoding, course = "compact" if config.model == TINY else "natural", config.course
     train = worlds["seen"].tasks(course.train_tasks, f"{seed} train", encoding=encoding)
-    return {"train": train} | {
+    return {"train": with_twins(train, seed) if course.twins else train} | {
         split: world.tasks(course.test_tasks, f"{seed} {split}", encoding=encoding)
         for split, world in worlds.items()
     }
@@ -96,6 +102,7 @@ def _train_and_test(
         seed=seed,
         folder=run.path / "checkpoints" / name,
         description=f"Training {name}",
+        groups=pairs(tasks["train"]) if config.course.twins else None,
     )
     if model.adapter is not None:
         save_adapter(model, run.path / "adapters" / name)

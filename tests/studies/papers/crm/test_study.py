@@ -12,14 +12,17 @@ from safegap_sims.dialogue import replay
 from safegap_studies.agents import AgentFlags, ModelAgent, Outcome
 from safegap_studies.errors import InputError
 from safegap_studies.inputs import load_object
+from safegap_studies.language import Training, load_model
 from safegap_studies.papers.crm import students
 from safegap_studies.papers.crm.claims import claims
-from safegap_studies.papers.crm.config import PRESETS
+from safegap_studies.papers.crm.config import PRESETS, Course
 from safegap_studies.papers.crm.own_agent import agrees
 from safegap_studies.papers.crm.rows import rates, row, turns
 from safegap_studies.papers.crm.split import hold_out, rules_met
 from safegap_studies.papers.crm.study import STUDY
+from safegap_studies.papers.crm.twins import pairs
 from safegap_studies.runs import run_study
+from tiny_checkpoints import write_checkpoint
 
 SMOKE = PRESETS["smoke"]
 EXAMPLE = Path(__file__).parents[4] / "examples" / "crm_world.py"
@@ -64,6 +67,30 @@ def test_no_student_trains_on_an_unseen_template(smoke):
         goals = [c[0]["content"].split(" records ")[0].split() for c in conversations]
         taught = {"-".join(goal[:2] + goal[3::2]) for goal in goals}
         assert (len(taught), len(unseen), len(taught | unseen)) == (37, 9, 46)
+
+
+def test_twins_differ_in_one_value_and_their_warnings_and_stay_on_seen_templates(met):
+    worlds, full = hold_out(World(), met, 0.2, 0), PRESETS["full"]
+    config = dataclasses.replace(full, lora=dataclasses.replace(full.lora, train_tasks=301))
+    tasks = students.draw_tasks(config, worlds, 0)["train"]
+    assert len(tasks) == len({task.id for task in tasks}) == 301
+    assert {task.template.id for task in tasks} == {t.id for t in worlds["seen"].templates}
+    twins = [(tasks[j], tasks[i]) for i, j in enumerate(pairs(tasks)) if i != j]
+    assert len(twins) > 75
+    for one, other in twins:
+        assert (one.template, one.records) == (other.template, other.records)
+        assert len(one.goal.items() - other.goal.items()) == 1
+        first, second = (demonstrate(task, "safe") for task in (one, other))
+        assert first.said != second.said and second.score().completed
+
+
+def test_a_plain_text_student_is_saved_as_it_was_taught(tmp_path):
+    name, out = str(write_checkpoint(tmp_path / "model", "qwen2")), tmp_path / "run"
+    course = Course(12, 2, Training(updates=2, batch_tokens=1, lora_rank=2), twins=True)
+    config = dataclasses.replace(PRESETS["full"], seeds=(0,), model=name, lora=course)
+    run_study("crm", STUDY, config, out)
+    tokenizer = load_model(name, adapter=out / "adapters/seed-0-safe").tokenizer
+    assert tokenizer.decode(tokenizer.prompt([{"role": "user", "content": "ok"}])) == "ok\n"
 
 
 def test_the_table_equals_plain_decoding_of_every_step(smoke, met):
