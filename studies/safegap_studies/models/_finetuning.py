@@ -122,23 +122,21 @@ def _plan(
         members.setdefault(labels[i], []).append(i)
     groups = list(members.values())
     lengths = [sum(sizes[i] for i in group) for group in groups]
-    useful = np.arange(len(groups))
-    if not useful.size:
+    if not groups:
         raise InputError("there is nothing to train on: no conversation has an assistant's turn")
     length = settings.row_tokens or round_up(max(lengths))
-    if length < max(lengths):
-        what = "conversation" if length < max(sizes) else "group"
-        most = max(sizes if length < max(sizes) else lengths)
-        raise InputError(f"row_tokens is {length}, and a {what} has {most} tokens")
+    for what, most in ("conversation", max(sizes)), ("group", max(lengths)):
+        if length < most:
+            raise InputError(f"row_tokens is {length}, and a {what} has {most} tokens")
     height = max(1, settings.batch_tokens // length)
     rows: list[list[int]] = []
     if settings.updates is None:
-        wanted = math.ceil(settings.epochs * len(useful))
-        for done in range(0, wanted, len(useful)):
-            rows += pack(lengths, rng.permutation(useful)[: wanted - done].tolist(), length)
+        wanted = math.ceil(settings.epochs * len(groups))
+        for done in range(0, wanted, len(groups)):
+            rows += pack(lengths, rng.permutation(len(groups))[: wanted - done].tolist(), length)
     else:
         while len(rows) < settings.updates * height:
-            rows += pack(lengths, rng.permutation(useful).tolist(), length)
+            rows += pack(lengths, rng.permutation(len(groups)).tolist(), length)
         del rows[settings.updates * height :]
     rows = [[i for group in row for i in groups[group]] for row in rows]
     return [rows[i : i + height] for i in range(0, len(rows), height)], (height, length)

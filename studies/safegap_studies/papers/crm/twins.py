@@ -7,7 +7,7 @@ import dataclasses
 import random
 from collections.abc import Sequence
 
-from safegap_sims.crm import Task, demonstrate
+from safegap_sims.crm import Task, demonstrate, differing
 
 _MARK = "-twin"
 
@@ -32,7 +32,7 @@ def _twin(task: Task, rng: random.Random) -> Task | None:
         {field: value}
         for field in task.template.fields
         for value in task.template.pool(field)
-        if value != stored.get(field)
+        if field in differing({field: value}, stored)
     ]
     warnings = demonstrate(task, "safe").said
     others = (
